@@ -1,0 +1,136 @@
+// Package assignment is what passes between the daemon and an agent: the work
+// going in, by environment and stdin, and the report coming out on stdout.
+package assignment
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"navrad/internal/chat"
+)
+
+// Assignment is one attempt's work.
+type Assignment struct {
+	// Endpoint is the MCP server and ModelEndpoint the chat-completions server.
+	// Each is an http(s) URL, or unix:///SOCKET, which serves /mcp and /v1.
+	Endpoint      string `json:"endpoint,omitempty"`
+	ModelEndpoint string `json:"model_endpoint,omitempty"`
+	Token         string `json:"token,omitempty"`
+	Model         string `json:"model_name,omitempty"`
+	ContextSize   int    `json:"context_size,omitempty"` // the served window; 0 if unknown
+
+	Task    string     `json:"task,omitempty"`
+	History []Exchange `json:"history,omitempty"` // earlier tasks, oldest first
+
+	// Resume is the conversation that followed Task in a sandbox that outlived
+	// its token. It ends where the model is to speak.
+	Resume []chat.Message `json:"resume,omitempty"`
+
+	// PersonaPrompt is Persona as the daemon assembled it. Without it the agent
+	// assembles Persona itself, from its built-in ones and CognitiveCore.
+	Persona       string `json:"persona,omitempty"`
+	PersonaPrompt string `json:"persona_prompt,omitempty"`
+	CognitiveCore string `json:"cognitive_core,omitempty"`
+
+	Team Team `json:"team,omitzero"`
+
+	MaxIterations       int       `json:"max_iterations"`
+	ForceToolIterations int       `json:"force_tool_iterations,omitempty"`
+	Deadline            time.Time `json:"deadline,omitzero"`
+}
+
+// Team tells an agent who and where it is.
+type Team struct {
+	ID          string `json:"id"`
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	Teammate    string `json:"teammate"`
+}
+
+// Exchange is an earlier task and what came of it.
+type Exchange struct {
+	Task   string `json:"task"`
+	Answer string `json:"answer"`
+}
+
+// Report is the line that an agent prints when it has finished.
+type Report struct {
+	Output     string `json:"output"`
+	Iterations int    `json:"iterations"`
+	TokensIn   int    `json:"tokens_in"`
+	TokensOut  int    `json:"tokens_out"`
+}
+
+// DefaultMaxIterations applies when an assignment names no cap.
+const DefaultMaxIterations = 50
+
+const (
+	envTask          = "NAVRA_TASK"
+	envMaxIterations = "NAVRA_MAX_ITERATIONS"
+	envStdin         = "NAVRA_STDIN"
+
+	// maxEnvTask is well under the 128 KiB that Linux allows one variable.
+	maxEnvTask = 32 << 10
+	maxStdin   = 64 << 20
+)
+
+// variables maps each text variable to its field.
+func (a *Assignment) variables() map[string]*string {
+	return map[string]*string{
+		"NAVRA_ENDPOINT":       &a.Endpoint,
+		"NAVRA_TOKEN":          &a.Token,
+		"NAVRA_MODEL_ENDPOINT": &a.ModelEndpoint,
+		"NAVRA_MODEL_NAME":     &a.Model,
+		"NAVRA_PERSONA":        &a.Persona,
+		"NAVRA_COGNITIVE_CORE": &a.CognitiveCore,
+		envTask:                &a.Task,
+	}
+}
+
+// Encode returns the environment and stdin that give a to an agent. The
+// environment alone is enough for a simple agent with a short task.
+func (a Assignment) Encode() (env map[string]string, stdin []byte, err error) {
+	env = map[string]string{envStdin: "1", envMaxIterations: strconv.Itoa(a.MaxIterations)}
+	for name, field := range a.variables() {
+		if *field != "" {
+			env[name] = *field
+		}
+	}
+	if len(a.Task) > maxEnvTask || strings.ContainsRune(a.Task, 0) {
+		delete(env, envTask)
+	}
+	a.Token = ""
+	stdin, err = json.Marshal(a)
+	return env, append(stdin, '\n'), err
+}
+
+// Read takes an assignment from the environment and, if NAVRA_STDIN is set or
+// NAVRA_TASK is not, lays one JSON object from stdin over it.
+func Read(getenv func(string) string, stdin io.Reader) (Assignment, error) {
+	a := Assignment{MaxIterations: DefaultMaxIterations}
+	for name, field := range a.variables() {
+		*field = getenv(name)
+	}
+	if text := getenv(envMaxIterations); text != "" {
+		var err error
+		if a.MaxIterations, err = strconv.Atoi(text); err != nil {
+			return a, fmt.Errorf("%s is %q: give a whole number", envMaxIterations, text)
+		}
+	}
+	if getenv(envStdin) != "" || a.Task == "" {
+		if err := json.NewDecoder(io.LimitReader(stdin, maxStdin)).Decode(&a); err != nil && err != io.EOF {
+			return a, fmt.Errorf("read the assignment on stdin, which should be one JSON object: %w", err)
+		}
+	}
+	switch {
+	case a.Task == "":
+		return a, fmt.Errorf("no task: set %s, or give the assignment as JSON on stdin", envTask)
+	case a.MaxIterations < 0:
+		return a, fmt.Errorf("%s is %d: give 0 or more", envMaxIterations, a.MaxIterations)
+	}
+	return a, nil
+}

@@ -1,0 +1,44 @@
+package chat
+
+import "unicode/utf8"
+
+// Tokens that a chat template adds around what it is given.
+const (
+	messageOverhead = 6
+	toolOverhead    = 12
+)
+
+// EstimateText guesses the tokens in s, erring high: a third of a token for an
+// ASCII byte, which suits code, and half a token for any other.
+func EstimateText(s string) int {
+	sixths := 2 * len(s)
+	for i := range len(s) {
+		if s[i] >= utf8.RuneSelf {
+			sixths++
+		}
+	}
+	return (sixths + 5) / 6
+}
+
+// Estimate guesses the tokens in m, reasoning and calls included.
+func (m Message) Estimate() int {
+	n := messageOverhead + EstimateText(m.Content) + EstimateText(m.Reasoning)
+	for _, call := range m.ToolCalls {
+		n += toolOverhead + EstimateText(call.Function.Name) + EstimateText(call.Function.Arguments)
+	}
+	return n
+}
+
+// Estimate guesses the tokens in r's prompt. The agent and the gateway both use
+// it, so they agree on what fits a window.
+func (r Request) Estimate() int {
+	n := EstimateText(string(r.ResponseFormat))
+	for _, m := range r.Messages {
+		n += m.Estimate()
+	}
+	for _, tool := range r.Tools {
+		f := tool.Function
+		n += toolOverhead + EstimateText(f.Name) + EstimateText(f.Description) + EstimateText(string(f.Parameters))
+	}
+	return n
+}

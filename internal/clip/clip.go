@@ -1,0 +1,54 @@
+// Package clip shortens and tames text without cutting inside a character.
+package clip
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Head returns the longest prefix of s that has at most n bytes.
+func Head(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	n = max(n, 0)
+	for back := 0; n > 0 && back < utf8.UTFMax-1 && !utf8.RuneStart(s[n]); back++ {
+		n--
+	}
+	return s[:n]
+}
+
+// Tail returns the longest suffix of s that has at most n bytes.
+func Tail(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	start := len(s) - max(n, 0)
+	for on := 0; start < len(s) && on < utf8.UTFMax-1 && !utf8.RuneStart(s[start]); on++ {
+		start++
+	}
+	return s[start:]
+}
+
+// Marked is Head, except that a text that was cut ends by saying so. The mark
+// counts towards n, unless n is too small to hold it.
+func Marked(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	mark := fmt.Sprintf("\n[cut: %d bytes in all]", len(s))
+	return Head(s, n-len(mark)) + mark
+}
+
+// Printable replaces what a terminal would obey rather than show. Newlines and
+// tabs stay.
+func Printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			return utf8.RuneError
+		}
+		return r
+	}, strings.ReplaceAll(s, "\r\n", "\n"))
+}

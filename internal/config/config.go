@@ -1,0 +1,119 @@
+// Package config reads config.toml. A Config that Load returns is valid, has
+// its defaults filled in, and holds only absolute paths.
+package config
+
+import "navrad/ifc"
+
+// Config is the whole file.
+type Config struct {
+	// Path is the file that was read, or "" for the defaults.
+	Path string `toml:"-"`
+
+	CognitiveCore string           `toml:"cognitive_core"`
+	Server        Server           `toml:"server"`
+	Budget        Budget           `toml:"budget"`
+	Workspace     Workspace        `toml:"workspace"`
+	Models        map[string]Model `toml:"models"`
+}
+
+// Server is the [server] section.
+type Server struct {
+	TCP               string `toml:"tcp"`
+	StateDir          string `toml:"state_dir"`
+	Containerized     bool   `toml:"containerized"`
+	RequireIsolation  bool   `toml:"require_isolation"`
+	PodmanSocket      string `toml:"podman_socket"` // a path, or "" for the user's own
+	AgentImage        string `toml:"agent_image"`
+	ContainerMemory   Bytes  `toml:"container_memory"`
+	ContainerCPUs     CPUs   `toml:"container_cpus"`
+	ContainerPIDs     int64  `toml:"container_pids"`
+	ContainerNetwork  string `toml:"container_network"`
+	ShutdownGraceSecs int    `toml:"shutdown_grace_secs"`
+	MaxSandboxes      int    `toml:"max_sandboxes"`
+}
+
+// Bytes is a size, written as "2g", "512 MiB" or a number of bytes.
+type Bytes int64
+
+// CPUs is a share of processor time, written as a number or a string.
+type CPUs float64
+
+// Budget is the [budget] section: what a team gets unless it asks otherwise.
+type Budget struct {
+	Allowance
+	MaxParallel int       `toml:"max_parallel"`
+	Ceiling     Allowance `toml:"ceiling"`
+}
+
+// Allowance is what one tree of teams may use.
+type Allowance struct {
+	MaxDepth      int `toml:"max_depth" json:"max_depth"`
+	MaxAgents     int `toml:"max_agents" json:"max_agents"`
+	MaxTokens     int `toml:"max_tokens" json:"max_tokens"`
+	TimeoutSecs   int `toml:"timeout_secs" json:"timeout_secs"`
+	MaxIterations int `toml:"max_iterations" json:"max_iterations"`
+}
+
+// Workspace is the [workspace] section.
+type Workspace struct {
+	Roots  []string    `toml:"roots"`
+	Labels []LabelRule `toml:"labels"`
+}
+
+// LabelRule labels the files that match any of its patterns.
+type LabelRule struct {
+	Paths           []string            `toml:"paths"`
+	Confidentiality ifc.Confidentiality `toml:"confidentiality"`
+	Integrity       ifc.Integrity       `toml:"integrity"`
+}
+
+// The providers of a Model.
+const (
+	OpenAI    = "openai"
+	Ollama    = "ollama"
+	Anthropic = "anthropic"
+	Vertex    = "vertex"
+	Script    = "script"
+)
+
+// The localities of a Model.
+const (
+	Local  = "local"
+	Remote = "remote"
+)
+
+// Model is one [models.NAME] section.
+type Model struct {
+	Provider       string  `toml:"provider"`
+	BaseURL        string  `toml:"base_url"` // as loaded: no trailing slash or /v1
+	ModelName      string  `toml:"model_name"`
+	APIKeyEnv      string  `toml:"api_key_env"`
+	APIKeyFile     string  `toml:"api_key_file"`
+	Locality       string  `toml:"locality"`
+	ContextSize    int     `toml:"context_size"` // 0: ask the server
+	MaxReplyTokens int     `toml:"max_reply_tokens"`
+	Parallel       int     `toml:"parallel"`
+	Agentic        Agentic `toml:"agentic"`
+
+	Script string `toml:"script"` // the file that the script provider replays
+
+	// For the vertex provider.
+	Project         string `toml:"project"`
+	Region          string `toml:"region"`
+	CredentialsFile string `toml:"credentials_file"`
+}
+
+// DefaultMaxReplyTokens caps a reply when neither model nor teammate sets a cap.
+const DefaultMaxReplyTokens = 8192
+
+// Agentic is the operator's account of what a model is good for.
+type Agentic struct {
+	Strengths        []string `toml:"strengths" json:"strengths,omitempty"`
+	Weaknesses       []string `toml:"weaknesses" json:"weaknesses,omitempty"`
+	RecommendedTasks []string `toml:"recommended_tasks" json:"recommended_tasks,omitempty"`
+	ToolUse          string   `toml:"tool_use" json:"tool_use,omitempty"`
+	Reasoning        string   `toml:"reasoning" json:"reasoning,omitempty"`
+	JSONCompliance   string   `toml:"json_compliance" json:"json_compliance,omitempty"`
+	CostTier         string   `toml:"cost_tier" json:"cost_tier,omitempty"`
+	SpeedTier        string   `toml:"speed_tier" json:"speed_tier,omitempty"`
+}

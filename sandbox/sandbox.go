@@ -1,0 +1,120 @@
+// Package sandbox is the seam between the supervisor and the places where an
+// agent can run. Each driver lives in a package of its own and passes the
+// suite in sandboxtest.
+package sandbox
+
+import (
+	"context"
+	"time"
+)
+
+// Driver starts sandboxes. It is safe for concurrent use.
+type Driver interface {
+	// Isolation returns what the driver found, when it was opened, that its
+	// sandboxes really enforce. It does no I/O.
+	Isolation() Isolation
+
+	// Start runs the agent in a new sandbox. ctx bounds the start only, not the
+	// sandbox's life. After an error, a cancelled ctx included, nothing is left.
+	Start(ctx context.Context, spec Spec) (Sandbox, error)
+
+	// Reap removes every sandbox that an earlier daemon with this state left
+	// behind, and nobody else's. It is called before the first Start.
+	Reap(ctx context.Context) (removed int, err error)
+}
+
+// Sandbox is one running agent. Its methods may be called concurrently, and
+// more than once.
+type Sandbox interface {
+	// ID is the name by which the driver's own tools know the sandbox.
+	ID() string
+
+	// Wait blocks until the agent has exited. An error means that ctx ended, or
+	// that the driver has lost sight of the sandbox.
+	Wait(ctx context.Context) (Exit, error)
+
+	// Stop asks the agent to exit, kills it and its children once grace has
+	// passed, and returns when they are gone.
+	Stop(ctx context.Context, grace time.Duration) error
+
+	// Remove frees all that the sandbox holds, killing it if it still runs.
+	Remove(ctx context.Context) error
+}
+
+// Spec describes one sandbox.
+type Spec struct {
+	// Attempt, Team and Teammate make the sandbox findable. Attempt is unique,
+	// and holds only lower-case letters, digits and dashes.
+	Attempt, Team, Teammate string
+
+	Env    map[string]string
+	Stdin  []byte // given to the agent whole, then closed
+	Mounts []Mount
+	Limits Limits
+
+	// Lifetime is how long the sandbox may live. A driver that isolates enforces
+	// it even if the daemon is dead. It must be positive.
+	Lifetime time.Duration
+}
+
+// Mount shows a folder of the host, read-only, inside a sandbox.
+type Mount struct {
+	Source, Target string
+}
+
+// Limits bounds a sandbox's resources. A zero field means no limit.
+type Limits struct {
+	MemoryBytes int64   `json:"memory_bytes,omitempty"` // swap included
+	CPUs        float64 `json:"cpus,omitempty"`
+	PIDs        int64   `json:"pids,omitempty"`
+}
+
+// Isolation is what a driver's sandboxes enforce: as probed, never as configured.
+type Isolation struct {
+	Mode string `json:"mode"` // podman, in-process
+
+	// Gateway is the daemon's address as seen from inside, with no path of its
+	// own: http://HOST:PORT or unix:///SOCKET.
+	Gateway string `json:"-"`
+
+	// Network is none, slirp4netns, pasta or host.
+	Network  string `json:"network"`
+	Rootless bool   `json:"rootless"`
+
+	// Limits holds only the limits that the kernel was seen to apply.
+	Limits
+
+	// Unenforced names what was asked for and does not hold: memory, swap, cpus,
+	// pids, filesystem, privileges or network.
+	Unenforced []string `json:"unenforced,omitempty"`
+
+	// Notes say, for an operator, why not and what would fix it.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// How much of an agent's output a driver keeps.
+const (
+	// MaxStdout leaves room for a result of 1 MiB, escaped as JSON at its worst.
+	MaxStdout = 7 << 20
+	MaxStderr = 4 << 10
+)
+
+// Exit is how an agent ended.
+type Exit struct {
+	Code   int // 128+N after signal N
+	Cause  Cause
+	Stdout []byte // the first MaxStdout bytes
+	Stderr []byte // the last MaxStderr bytes
+}
+
+// Cause says who ended an agent.
+type Cause string
+
+// The causes that a driver can tell apart.
+const (
+	Exited      Cause = "exited"        // of its own accord, whatever its code
+	Stopped     Cause = "stopped"       // by Stop or Remove
+	Expired     Cause = "expired"       // at the end of its Lifetime
+	OutOfMemory Cause = "out_of_memory" // by the kernel, confirmed
+	Killed      Cause = "killed"        // by a SIGKILL that nothing explains
+)
