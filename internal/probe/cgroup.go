@@ -1,0 +1,139 @@
+package probe
+
+import (
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// mount is one line of /proc/self/mountinfo.
+type mount struct {
+	root, point, fstype   string
+	options, superOptions []string
+}
+
+func parseMounts(mountinfo string) []mount {
+	var mounts []mount
+	for line := range strings.Lines(mountinfo) {
+		before, after, _ := strings.Cut(line, " - ")
+		b, a := strings.Fields(before), strings.Fields(after)
+		if len(b) < 6 || len(a) < 2 {
+			continue
+		}
+		mounts = append(mounts, mount{
+			root: b[3], point: b[4], options: strings.Split(b[5], ","),
+			fstype: a[0], superOptions: strings.Split(a[len(a)-1], ","),
+		})
+	}
+	return mounts
+}
+
+// cgroups reads the control groups of this process.
+type cgroups struct {
+	root       fs.FS
+	mounts     []mount
+	membership string // the text of /proc/self/cgroup
+}
+
+// readLimits returns a Report with only the limits filled in. What cannot be
+// read counts as no limit.
+func readLimits(root fs.FS, mounts []mount) Report {
+	membership, _ := fs.ReadFile(root, "proc/self/cgroup")
+	c := cgroups{root, mounts, string(membership)}
+	var r Report
+	for _, dir := range c.dirs("pids") {
+		r.PIDs = tighter(r.PIDs, c.limit(dir, "pids.max", 0))
+	}
+	for _, dir := range c.dirs("cpu") {
+		quota := tighter(c.limit(dir, "cpu.max", 0), c.limit(dir, "cpu.cfs_quota_us", 0))
+		period := tighter(c.limit(dir, "cpu.max", 1), c.limit(dir, "cpu.cfs_period_us", 0))
+		if period > 0 {
+			r.CPUs = tighter(r.CPUs, float64(quota)/float64(period))
+		}
+	}
+	var withSwap int64
+	noSwap := c.hostLacksSwap()
+	for _, dir := range c.dirs("memory") {
+		r.MemoryBytes = tighter(r.MemoryBytes, c.limit(dir, "memory.max", 0))
+		r.MemoryBytes = tighter(r.MemoryBytes, c.limit(dir, "memory.limit_in_bytes", 0))
+		withSwap = tighter(withSwap, c.limit(dir, "memory.memsw.limit_in_bytes", 0))
+		noSwap = noSwap || c.field(dir, "memory.swap.max", 0) == "0"
+	}
+	r.Swap = !noSwap && (withSwap == 0 || withSwap > r.MemoryBytes)
+	return r
+}
+
+// dirs returns the folder of the process's group for a controller, and those of
+// its ancestors as far as they can be seen.
+func (c cgroups) dirs(controller string) []string {
+	group, v1 := c.group(controller)
+	for _, m := range slices.Backward(c.mounts) {
+		if v1 && (m.fstype != "cgroup" || !slices.Contains(m.superOptions, controller)) || !v1 && m.fstype != "cgroup2" {
+			continue
+		}
+		below, ok := strings.CutPrefix(group+"/", strings.TrimSuffix(m.root, "/")+"/")
+		if !ok || strings.HasPrefix(below, "../") {
+			continue
+		}
+		dirs := []string{m.point}
+		for below = path.Clean("./" + below); below != "."; below = path.Dir(below) {
+			dirs = append(dirs, path.Join(m.point, below))
+		}
+		return dirs
+	}
+	return nil
+}
+
+// group returns the process's group in the v1 hierarchy that has the
+// controller or, if none has, in the unified one.
+func (c cgroups) group(controller string) (group string, v1 bool) {
+	for line := range strings.Lines(c.membership) {
+		switch f := strings.SplitN(strings.TrimSpace(line), ":", 3); {
+		case len(f) < 3:
+		case slices.Contains(strings.Split(f[1], ","), controller):
+			return f[2], true
+		case f[1] == "":
+			group = f[2]
+		}
+	}
+	return group, false
+}
+
+func (c cgroups) hostLacksSwap() bool {
+	meminfo, _ := fs.ReadFile(c.root, "proc/meminfo")
+	for line := range strings.Lines(string(meminfo)) {
+		if total, ok := strings.CutPrefix(line, "SwapTotal:"); ok {
+			return strings.TrimSpace(total) == "0 kB"
+		}
+	}
+	return false
+}
+
+// field returns the nth word of a file, or "".
+func (c cgroups) field(dir, file string, n int) string {
+	data, _ := fs.ReadFile(c.root, strings.TrimPrefix(path.Join(dir, file), "/"))
+	if words := strings.Fields(string(data)); n < len(words) {
+		return words[n]
+	}
+	return ""
+}
+
+// limit is field as a number, or 0 for each of the kernel's spellings of no
+// limit: "max", -1, and a size near the largest integer.
+func (c cgroups) limit(dir, file string, n int) int64 {
+	v, err := strconv.ParseInt(c.field(dir, file, n), 10, 64)
+	if err != nil || v < 0 || v >= 1<<62 {
+		return 0
+	}
+	return v
+}
+
+// tighter returns the lower of two limits, where 0 is none.
+func tighter[T int64 | float64](a, b T) T {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
+}
