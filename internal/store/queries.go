@@ -1,0 +1,140 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+// ErrNotFound means that no row has the key asked for.
+var ErrNotFound = errors.New("not found")
+
+// all runs a query whose one column is JSON, and decodes each row.
+func all[T any](ctx context.Context, s *Store, query string, args ...any) ([]T, error) {
+	rows, err := s.reads.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, fmt.Errorf("read state: %w", err)
+	}
+	defer rows.Close()
+	found := []T{}
+	for rows.Next() {
+		var text sql.RawBytes
+		var row T
+		if err := rows.Scan(&text); err != nil {
+			return nil, fmt.Errorf("read state: %w", err)
+		}
+		if err := json.Unmarshal(text, &row); err != nil {
+			return nil, fmt.Errorf("read state: %T: %w", row, err)
+		}
+		found = append(found, row)
+	}
+	return found, rows.Err()
+}
+
+func one[T any](ctx context.Context, s *Store, query string, args ...any) (T, error) {
+	found, err := all[T](ctx, s, query, args...)
+	if err == nil && len(found) == 0 {
+		err = ErrNotFound
+	}
+	if err != nil {
+		return *new(T), err
+	}
+	return found[0], nil
+}
+
+// State is what the supervisor keeps in memory: everything but large texts and
+// past attempts. Each list is in the order in which its rows were made.
+type State struct {
+	LastTeam, LastMember int // the highest IDs ever used
+
+	Accounts []Account
+	Teams    []Team
+	Members  []Member
+	Attempts []Attempt // those not ended, and those whose results stand
+	Entries  []Entry   // without their values
+	Cursors  []Cursor
+}
+
+// Load reads the State. Nothing may be written meanwhile.
+func (s *Store) Load(ctx context.Context) (State, error) {
+	const lastID = `SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?`
+	var st State
+	var errs [8]error
+	st.LastTeam, errs[0] = one[int](ctx, s, lastID, "teams")
+	st.LastMember, errs[1] = one[int](ctx, s, lastID, "members")
+	st.Accounts, errs[2] = all[Account](ctx, s, `SELECT data FROM accounts`)
+	st.Teams, errs[3] = all[Team](ctx, s, `SELECT data FROM teams ORDER BY id`)
+	st.Members, errs[4] = all[Member](ctx, s, `SELECT data FROM members ORDER BY id`)
+	st.Attempts, errs[5] = all[Attempt](ctx, s, `SELECT data FROM attempts
+		WHERE NOT ended OR (member, number) IN (SELECT id, data ->> 'last_ended' FROM members)
+		ORDER BY member, number`)
+	st.Entries, errs[6] = all[Entry](ctx, s, `SELECT data FROM entries ORDER BY team, data ->> 'seq'`)
+	st.Cursors, errs[7] = all[Cursor](ctx, s, `SELECT data FROM cursors`)
+	return st, errors.Join(errs[:]...)
+}
+
+const selectLeads = `SELECT json_set(data, '$.revoked_at', revoked_at) FROM leads`
+
+// Leads returns every lead token ever issued, oldest first.
+func (s *Store) Leads(ctx context.Context) ([]Lead, error) {
+	return all[Lead](ctx, s, selectLeads+` ORDER BY rowid`)
+}
+
+// Lead returns one lead token.
+func (s *Store) Lead(ctx context.Context, id string) (Lead, error) {
+	return one[Lead](ctx, s, selectLeads+` WHERE id = ?`, id)
+}
+
+// Attempt returns one attempt.
+func (s *Store) Attempt(ctx context.Context, id AttemptID) (Attempt, error) {
+	return one[Attempt](ctx, s, `SELECT data FROM attempts WHERE member = ? AND number = ?`, id.Member, id.Number)
+}
+
+// Text returns an attempt's task or output, or "" if it has none.
+func (s *Store) Text(ctx context.Context, id AttemptID, kind TextKind) (string, error) {
+	var body string
+	err := s.reads.QueryRowContext(ctx, `SELECT body FROM texts WHERE member = ? AND number = ? AND kind = ?`,
+		id.Member, id.Number, string(kind)).Scan(&body)
+	if err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return "", fmt.Errorf("read state: %w", err)
+	}
+	return body, nil
+}
+
+// Transcript returns an attempt's model calls, in order.
+func (s *Store) Transcript(ctx context.Context, id AttemptID) ([]Turn, error) {
+	return all[Turn](ctx, s, `SELECT data FROM turns WHERE member = ? AND number = ? ORDER BY seq`, id.Member, id.Number)
+}
+
+// Entry returns a blackboard entry, its value and label read together.
+func (s *Store) Entry(ctx context.Context, team int, key string) (Entry, error) {
+	var e Entry
+	var text []byte
+	err := s.reads.QueryRowContext(ctx, `SELECT data, value FROM entries WHERE team = ? AND key = ?`, team, key).Scan(&text, &e.Value)
+	if errors.Is(err, sql.ErrNoRows) {
+		return e, ErrNotFound
+	} else if err != nil {
+		return e, fmt.Errorf("read state: %w", err)
+	}
+	err = json.Unmarshal(text, &e)
+	return e, err
+}
+
+// Receipt returns the answer that a caller was given under an idempotency key.
+func (s *Store) Receipt(ctx context.Context, caller, key string) (Receipt, error) {
+	return one[Receipt](ctx, s, `SELECT data FROM receipts WHERE caller = ? AND key = ?`, caller, key)
+}
+
+// ModelUse returns the totals of every model at every kind of task.
+func (s *Store) ModelUse(ctx context.Context) ([]ModelUse, error) {
+	return all[ModelUse](ctx, s, `SELECT json_object('Model', model, 'Kind', kind, 'Calls', calls,
+		'LatencyMS', latency_ms, 'Attempts', attempts, 'Successes', successes) FROM model_use`)
+}
+
+// Events returns up to limit events after the given Seq: a team's, or with no team all.
+func (s *Store) Events(ctx context.Context, team string, after int64, limit int) ([]Event, error) {
+	return all[Event](ctx, s, `SELECT json_set(data, '$.seq', seq) FROM events
+		WHERE seq > ?1 AND (?2 = '' OR team = ?2) ORDER BY seq LIMIT ?3`, after, team, limit)
+}

@@ -1,0 +1,260 @@
+package store
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"navrad/blackboard"
+	"navrad/ifc"
+	"navrad/internal/chat"
+	"navrad/internal/config"
+	"navrad/token"
+)
+
+// Record is a row to store. It replaces any row with the same key, unless its
+// type says otherwise. The JSON names in this file are the format on disk.
+type Record interface {
+	statement() statement
+}
+
+func exec(query string, args ...any) statement { return statement{query, args} }
+
+func data(v any) string {
+	text, err := json.Marshal(v)
+	if err != nil {
+		panic(fmt.Sprintf("store: %T does not marshal: %v", v, err))
+	}
+	return string(text)
+}
+
+// Lead is a lead token that was issued. The token itself is not kept.
+type Lead struct {
+	token.Claims
+	RevokedAt time.Time `json:"revoked_at,omitzero"` // written by a Revocation only
+}
+
+func (r Lead) statement() statement {
+	return exec(`INSERT INTO leads (id, data) VALUES (?, ?)`, r.ID, data(r.Claims))
+}
+
+// Revocation ends a lead token for good.
+type Revocation struct {
+	Lead string
+	At   time.Time
+}
+
+func (r Revocation) statement() statement {
+	return exec(`UPDATE leads SET revoked_at = ? WHERE id = ? AND revoked_at IS NULL`, r.At.UTC().Format(time.RFC3339), r.Lead)
+}
+
+// Account is what a lead has seen and spent, apart from any one team.
+type Account struct {
+	Lead   string    `json:"lead"`
+	Label  ifc.Label `json:"label"`
+	Day    string    `json:"day"` // the UTC date that Tokens counts
+	Tokens int       `json:"tokens"`
+}
+
+func (r Account) statement() statement {
+	return exec(`REPLACE INTO accounts VALUES (?, ?)`, r.Lead, data(r))
+}
+
+// Team is a root team or a subteam.
+type Team struct {
+	ID          int    `json:"id"`
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	Workspace   string `json:"workspace"`
+
+	// A root team has the claims of its lead's token, and the label that the lead
+	// has taken on within the tree. A subteam has the member that made it.
+	Lead       token.Claims `json:"lead,omitzero"`
+	LeadLabel  ifc.Label    `json:"lead_label,omitzero"`
+	LeadMember int          `json:"lead_member,omitempty"`
+
+	Origin ifc.Label `json:"origin"` // covers Name, Description and Workspace
+
+	// Budget bounds this team and all below it. A subteam with no timeout of its
+	// own has 0, and follows its parent's.
+	Budget     config.Allowance `json:"budget"`
+	TokensUsed int              `json:"tokens_used"`
+
+	CreatedAt time.Time `json:"created_at"`
+	ClosedAt  time.Time `json:"closed_at,omitzero"`
+}
+
+func (r Team) statement() statement { return exec(`REPLACE INTO teams VALUES (?, ?)`, r.ID, data(r)) }
+
+// Member is a teammate.
+type Member struct {
+	ID   int    `json:"id"`
+	Team int    `json:"team"`
+	Name string `json:"name"`
+	Settings
+
+	Origin ifc.Label `json:"origin"` // covers Name and Settings
+	Label  ifc.Label `json:"label"`  // all that it has been told or has read
+
+	Messages        int  `json:"messages"`   // the number of its newest attempt
+	LastEnded       int  `json:"last_ended"` // the number of the attempt whose result stands
+	TokensUsed      int  `json:"tokens_used"`
+	TokensEstimated bool `json:"tokens_estimated,omitempty"`
+	Removed         bool `json:"removed,omitempty"`
+}
+
+// Settings are what a lead chose for a teammate.
+type Settings struct {
+	Persona  string `json:"persona"`
+	Model    string `json:"model"`
+	Locality string `json:"locality"`
+	token.Grant
+	Temperature         *float64 `json:"temperature,omitempty"`
+	MaxTokens           int      `json:"max_tokens,omitempty"`
+	ForceToolIterations int      `json:"force_tool_iterations"`
+}
+
+func (r Member) statement() statement {
+	return exec(`REPLACE INTO members VALUES (?, ?, ?)`, r.ID, r.Team, data(r))
+}
+
+// AttemptID names a member's attempt at its nth message, from 1.
+type AttemptID struct {
+	Member int `json:"member"`
+	Number int `json:"number"`
+}
+
+// Attempt is one teammate working on one message.
+type Attempt struct {
+	AttemptID
+	State string `json:"state"`
+
+	// Label covers the task until the attempt ends, and then the result too.
+	Label    ifc.Label `json:"label"`
+	Released bool      `json:"released,omitempty"`
+
+	Sandbox     string `json:"sandbox,omitempty"` // the ID of its latest token, which labels the sandbox
+	Model       string `json:"model,omitempty"`
+	ModelReason string `json:"model_reason,omitempty"`
+	Calls       int    `json:"calls"` // to the model
+	Tokens      int    `json:"tokens"`
+
+	HasOutput bool   `json:"has_output,omitempty"`
+	Reason    string `json:"reason,omitempty"`
+	Error     string `json:"error,omitempty"`
+	Stderr    string `json:"stderr,omitempty"`
+
+	QueuedAt  time.Time `json:"queued_at"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+}
+
+func (r Attempt) statement() statement {
+	return exec(`REPLACE INTO attempts VALUES (?, ?, ?, ?)`, r.Member, r.Number, !r.EndedAt.IsZero(), data(r))
+}
+
+// TextKind tells an attempt's two texts apart.
+type TextKind string
+
+// The kinds of Text.
+const (
+	Task   TextKind = "task"
+	Output TextKind = "output"
+)
+
+// Text is an attempt's task or output.
+type Text struct {
+	AttemptID
+	Kind TextKind
+	Body string
+}
+
+func (r Text) statement() statement {
+	return exec(`REPLACE INTO texts VALUES (?, ?, ?, ?)`, r.Member, r.Number, string(r.Kind), r.Body)
+}
+
+// Turn is one model call, appended to an attempt's transcript.
+type Turn struct {
+	AttemptID `json:"-"`
+	At        time.Time      `json:"at"`
+	Model     string         `json:"model"`
+	Sent      []chat.Message `json:"sent,omitempty"` // what was new since the last reply
+	Reply     chat.Message   `json:"reply,omitzero"`
+	Usage     chat.Usage     `json:"usage"`
+	LatencyMS int64          `json:"latency_ms"`
+	Error     string         `json:"error,omitempty"`
+}
+
+func (r Turn) statement() statement {
+	return exec(`INSERT INTO turns (member, number, data) VALUES (?, ?, ?)`, r.Member, r.Number, data(r))
+}
+
+// Entry is a blackboard entry with its value.
+type Entry struct {
+	blackboard.Entry
+	Team  int    `json:"team"`
+	Value string `json:"-"`
+}
+
+func (r Entry) statement() statement {
+	return exec(`REPLACE INTO entries VALUES (?, ?, ?, ?)`, r.Team, r.Key, data(r), r.Value)
+}
+
+// EntryUpdate changes all of an entry but its value.
+type EntryUpdate Entry
+
+func (r EntryUpdate) statement() statement {
+	return exec(`UPDATE entries SET data = ? WHERE team = ? AND key = ?`, data(r), r.Team, r.Key)
+}
+
+// Cursor is how far a reader has been notified of a blackboard's entries.
+type Cursor struct {
+	Team   int    `json:"team"`
+	Reader string `json:"reader"`
+	Seq    int    `json:"seq"`
+}
+
+func (r Cursor) statement() statement {
+	return exec(`REPLACE INTO cursors VALUES (?, ?, ?)`, r.Team, r.Reader, data(r))
+}
+
+// Receipt is the answer to a call that carried an idempotency key.
+type Receipt struct {
+	Caller string          `json:"-"`
+	Key    string          `json:"-"`
+	Digest string          `json:"digest"` // of the tool and its arguments
+	Result json.RawMessage `json:"result"`
+}
+
+func (r Receipt) statement() statement {
+	return exec(`REPLACE INTO receipts VALUES (?, ?, ?)`, r.Caller, r.Key, data(r))
+}
+
+// ModelUse is added to the running totals of a model at one kind of task.
+type ModelUse struct {
+	Model, Kind         string
+	Calls, LatencyMS    int64
+	Attempts, Successes int64
+}
+
+func (r ModelUse) statement() statement {
+	return exec(`INSERT INTO model_use VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+		calls = calls + excluded.calls, latency_ms = latency_ms + excluded.latency_ms,
+		attempts = attempts + excluded.attempts, successes = successes + excluded.successes`,
+		r.Model, r.Kind, r.Calls, r.LatencyMS, r.Attempts, r.Successes)
+}
+
+// Event is appended to the log. It never holds a token, a key, a task or a result.
+type Event struct {
+	Seq    int64     `json:"seq,omitempty"` // given by the store
+	At     time.Time `json:"at"`
+	Kind   string    `json:"kind"`
+	Team   string    `json:"team,omitempty"`
+	Actor  string    `json:"actor,omitempty"`
+	Object string    `json:"object,omitempty"` // the teammate, tool or token concerned
+	Detail string    `json:"detail,omitempty"`
+}
+
+func (r Event) statement() statement {
+	return exec(`INSERT INTO events (team, data) VALUES (?, ?)`, r.Team, data(r))
+}

@@ -1,0 +1,165 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+const retryEvery = 500 * time.Millisecond
+
+var errClosed = errors.New("the state database is closed")
+
+// writer commits statements in the order in which they were queued. A group
+// that fails stays at the head of the queue and is retried, so the disk never
+// holds a later change without an earlier one.
+type writer struct {
+	db      *sql.DB
+	wake    chan struct{}
+	closing chan struct{}
+	done    chan struct{}
+
+	mu      sync.Mutex // guards the fields below
+	queue   []statement
+	queued  Commit        // the last place given out
+	stored  Commit        // the last place on disk
+	err     error         // why the latest try failed
+	settled chan struct{} // closed and replaced after each try
+}
+
+type statement struct {
+	query string
+	args  []any
+}
+
+// Commit is a place in the order of writes. The zero Commit is always on disk.
+type Commit uint64
+
+func startWriter(db *sql.DB) *writer {
+	w := &writer{
+		db:      db,
+		wake:    make(chan struct{}, 1),
+		closing: make(chan struct{}),
+		done:    make(chan struct{}),
+		settled: make(chan struct{}),
+	}
+	go w.run()
+	return w
+}
+
+// Write queues records, as they are now, to be stored all together or not at
+// all. It does no I/O. With no records it returns the place of the last write.
+func (w *writer) Write(records ...Record) Commit {
+	statements := make([]statement, len(records))
+	for i, r := range records {
+		statements[i] = r.statement()
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(records) > 0 {
+		w.queue = append(w.queue, statements...)
+		w.queued++
+		select {
+		case w.wake <- struct{}{}:
+		default:
+		}
+	}
+	return w.queued
+}
+
+// Wait blocks until c and all before it are on disk. After an error they are
+// still queued, and will be stored if the disk recovers.
+func (w *writer) Wait(ctx context.Context, c Commit) error {
+	for {
+		w.mu.Lock()
+		stored, err, settled := w.stored, w.err, w.settled
+		w.mu.Unlock()
+		if stored >= c {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		select {
+		case <-settled:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Err returns why writes are failing, or nil. While they are, callers should
+// take on no new work, since all that is queued is held in memory.
+func (w *writer) Err() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.err
+}
+
+func (w *writer) run() {
+	defer close(w.done)
+	var retry <-chan time.Time
+	for {
+		wake := w.wake
+		if retry != nil {
+			wake = nil
+		}
+		select {
+		case <-wake:
+		case <-retry:
+		case <-w.closing:
+			w.flush()
+			return
+		}
+		if retry = nil; !w.flush() {
+			retry = time.After(retryEvery)
+		}
+	}
+}
+
+// flush tries once to commit all that is queued, and reports whether it did.
+func (w *writer) flush() bool {
+	w.mu.Lock()
+	group, upTo := w.queue, w.queued
+	w.mu.Unlock()
+	if len(group) == 0 {
+		return true
+	}
+
+	err := inTransaction(context.Background(), w.db, func(tx *sql.Tx) error {
+		for _, s := range group {
+			if _, err := tx.Exec(s.query, s.args...); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err != nil {
+		w.settle(fmt.Errorf("the state database cannot be written (the operator should check its disk): %w", err))
+		return false
+	}
+	w.queue, w.stored = append([]statement(nil), w.queue[len(group):]...), upTo
+	w.settle(nil)
+	return true
+}
+
+func (w *writer) settle(err error) {
+	w.err = err
+	close(w.settled)
+	w.settled = make(chan struct{})
+}
+
+func (w *writer) close() error {
+	close(w.closing)
+	<-w.done
+	w.mu.Lock()
+	unstored := w.err
+	w.settle(errClosed)
+	w.mu.Unlock()
+	return errors.Join(unstored, w.db.Close())
+}
