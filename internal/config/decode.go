@@ -1,0 +1,144 @@
+package config
+
+import (
+	"encoding"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"navrad/internal/suggest"
+)
+
+// decode stores a parsed TOML value in out. Unlike the parser's own decoder it
+// goes on after a fault, and minds the letter case of keys.
+func (f *file) decode(k key, value any, out reflect.Value) {
+	f.given[k] = true
+	in := reflect.ValueOf(value)
+	if text, ok := out.Addr().Interface().(encoding.TextUnmarshaler); ok {
+		if err := text.UnmarshalText(fmt.Append(nil, value)); err != nil {
+			f.fail(k, "%v", err)
+		}
+		return
+	}
+	table, isTable := value.(map[string]any)
+	switch kind := out.Kind(); {
+	case kind == reflect.Struct && isTable:
+		f.decodeSection(k, table, out)
+	case kind == reflect.Map && isTable:
+		for _, name := range slices.Sorted(maps.Keys(table)) {
+			entry := reflect.New(out.Type().Elem()).Elem()
+			f.decode(k.child(name), table[name], entry)
+			out.SetMapIndex(reflect.ValueOf(name), entry)
+		}
+	case kind == reflect.Slice && in.Kind() == reflect.Slice:
+		out.Set(reflect.MakeSlice(out.Type(), in.Len(), in.Len()))
+		for i := range in.Len() {
+			f.decode(k.item(i+1), in.Index(i).Interface(), out.Index(i))
+		}
+	case out.CanInt() && in.CanInt():
+		out.SetInt(in.Int())
+	case in.Type() == out.Type():
+		out.Set(in)
+	default:
+		f.fail(k, "must be %s", wanted(k, out.Type()))
+	}
+}
+
+func (f *file) decodeSection(section key, table map[string]any, out reflect.Value) {
+	known := fields(out.Type())
+	for _, name := range slices.Sorted(maps.Keys(table)) {
+		if field, ok := known[name]; ok {
+			f.decode(section.child(name), table[name], out.FieldByIndex(field.Index))
+		} else {
+			f.fail(section.child(name), "unknown key: %s", advice(name, slices.Sorted(maps.Keys(known))))
+		}
+	}
+}
+
+// wanted says how a value of type t is written.
+func wanted(k key, t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Bool:
+		return "true or false, without quotes"
+	case reflect.String:
+		return "a string, in quotes"
+	case reflect.Struct:
+		return "a section with keys of its own, such as " + header(t)
+	case reflect.Map:
+		return fmt.Sprintf("one section for each entry, headed [%s.NAME]", k)
+	case reflect.Slice:
+		if t.Elem().Kind() == reflect.Struct {
+			return fmt.Sprintf("a list of sections, each headed [[%s]]", k)
+		}
+		return `a list of strings, such as ["a", "b"]`
+	default:
+		return "a whole number, without quotes"
+	}
+}
+
+// advice says what to do about an unknown key in a section that has the known ones.
+func advice(name string, known []string) string {
+	homes := map[string][]string{}
+	for _, s := range sections() {
+		for field := range fields(s.typ) {
+			homes[field] = append(homes[field], s.header)
+		}
+	}
+	if homes[name] != nil {
+		return "it belongs in " + strings.Join(homes[name], " or ")
+	}
+	if near, ok := suggest.Nearest(name, known); ok {
+		return fmt.Sprintf("did you mean %s?", near)
+	}
+	if near, ok := suggest.Nearest(name, slices.Sorted(maps.Keys(homes))); ok {
+		return fmt.Sprintf("did you mean %s, in %s?", near, strings.Join(homes[near], " or "))
+	}
+	return "the keys here are " + strings.Join(known, ", ")
+}
+
+// fields returns the fields of a section's type by key.
+func fields(t reflect.Type) map[string]reflect.StructField {
+	byKey := map[string]reflect.StructField{}
+	for _, field := range reflect.VisibleFields(t) {
+		if name := field.Tag.Get("toml"); name != "" && name != "-" {
+			byKey[name] = field
+		}
+	}
+	return byKey
+}
+
+type section struct {
+	header string
+	typ    reflect.Type
+}
+
+// sections lists the places in which a key can stand.
+func sections() []section {
+	top := reflect.TypeFor[Config]()
+	return append([]section{{"the top of the file, above every section", top}}, subsections("", top)...)
+}
+
+func subsections(parent key, t reflect.Type) (found []section) {
+	known := fields(t)
+	for _, name := range slices.Sorted(maps.Keys(known)) {
+		k, t, format := parent.child(name), known[name].Type, "[%s]"
+		switch t.Kind() {
+		case reflect.Map:
+			k, t = k.child("NAME"), t.Elem()
+		case reflect.Slice:
+			t, format = t.Elem(), "[[%s]]"
+		}
+		if t.Kind() == reflect.Struct {
+			found = append(found, section{fmt.Sprintf(format, k), t})
+			found = append(found, subsections(k, t)...)
+		}
+	}
+	return found
+}
+
+func header(t reflect.Type) string {
+	all := sections()
+	return all[slices.IndexFunc(all, func(s section) bool { return s.typ == t })].header
+}

@@ -1,0 +1,132 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"net"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const maxModelName = 64
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+func (f *file) settleModels(models map[string]Model, maxParallel int) {
+	for _, name := range slices.Sorted(maps.Keys(models)) {
+		k, m := key("models").child(name), models[name]
+		if f.failed(k) {
+			continue
+		}
+		switch {
+		case strings.EqualFold(name, "auto"):
+			f.fail(k, `"auto" asks navrad to choose a model: give this one another name`)
+		case name == "" || utf8.RuneCountInString(name) > maxModelName || strings.ContainsFunc(name, unicode.IsControl):
+			f.fail(k, "give the model a name of 1 to %d printable characters; model_name can hold a longer one", maxModelName)
+		}
+		f.oneOf(k.child("provider"), &m.Provider, OpenAI, Ollama, Anthropic, Vertex, Script)
+		m.Provider = cmp.Or(m.Provider, OpenAI)
+		if !f.failed(k.child("provider")) {
+			f.settleProvider(k, &m)
+		}
+		f.oneOf(k.child("locality"), &m.Locality, Local, Remote)
+		f.between(k.child("context_size"), m.ContextSize, 0, maxCount)
+		f.between(k.child("max_reply_tokens"), m.MaxReplyTokens, 0, maxCount)
+		f.between(k.child("parallel"), m.Parallel, 0, maxCount)
+		f.settleAgentic(k.child("agentic"), &m.Agentic)
+
+		m.ModelName = cmp.Or(m.ModelName, name)
+		m.Locality = cmp.Or(m.Locality, usualLocality(m))
+		m.MaxReplyTokens = cmp.Or(m.MaxReplyTokens, DefaultMaxReplyTokens)
+		m.Parallel = cmp.Or(m.Parallel, maxParallel)
+		models[name] = m
+	}
+}
+
+// settleProvider settles the keys that say how a model is reached.
+func (f *file) settleProvider(k key, m *Model) {
+	for _, use := range []struct {
+		name, value string
+		providers   []string
+	}{
+		{"base_url", m.BaseURL, []string{OpenAI, Ollama, Anthropic, Vertex}},
+		{"api_key_env", m.APIKeyEnv, []string{OpenAI, Ollama, Anthropic}},
+		{"api_key_file", m.APIKeyFile, []string{OpenAI, Ollama, Anthropic}},
+		{"script", m.Script, []string{Script}},
+		{"project", m.Project, []string{Vertex}},
+		{"region", m.Region, []string{Vertex}},
+		{"credentials_file", m.CredentialsFile, []string{Vertex}},
+	} {
+		if use.value != "" && !slices.Contains(use.providers, m.Provider) {
+			f.fail(k.child(use.name), "has no effect with provider %s: remove it, or set provider to %s", m.Provider, strings.Join(use.providers, " or "))
+		}
+	}
+
+	// The value is not repeated, since it may well be the key itself.
+	if m.APIKeyEnv != "" && !variableName.MatchString(m.APIKeyEnv) {
+		f.fail(k.child("api_key_env"), `must be the bare name of the variable that holds the key, such as "MODEL_API_KEY"`)
+	}
+	if m.APIKeyEnv != "" && m.APIKeyFile != "" {
+		f.fail(k.child("api_key_file"), "api_key_env is set too: keep one of them")
+	}
+	m.APIKeyFile = f.path(k.child("api_key_file"), m.APIKeyFile)
+	m.CredentialsFile = f.path(k.child("credentials_file"), m.CredentialsFile)
+	m.Script = f.path(k.child("script"), m.Script)
+
+	switch m.Provider {
+	case OpenAI:
+		m.BaseURL = cmp.Or(m.BaseURL, "http://127.0.0.1:8000")
+	case Ollama:
+		m.BaseURL = cmp.Or(m.BaseURL, "http://127.0.0.1:11434")
+	case Script:
+		if info, err := os.Stat(m.Script); err != nil || info.IsDir() {
+			f.fail(k.child("script"), "must name the file to replay, and %q is not a file", m.Script)
+		}
+	}
+	if m.BaseURL != "" {
+		m.BaseURL = f.baseURL(k.child("base_url"), m.BaseURL)
+	}
+}
+
+// baseURL returns a server's address without /v1. Its messages do not repeat
+// the address, which may hold a password.
+func (f *file) baseURL(k key, raw string) string {
+	raw = strings.TrimRight(strings.TrimSpace(raw), "/")
+	switch u, err := url.Parse(raw); {
+	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
+		f.fail(k, `must be an http:// or https:// URL, such as "http://127.0.0.1:8000/v1"`)
+	case u.User != nil || strings.ContainsAny(raw, "?#"):
+		f.fail(k, "must have no user, password, query or fragment: give a key with api_key_env or api_key_file")
+	case strings.HasSuffix(raw, "/chat/completions"), strings.HasSuffix(raw, "/v1/messages"):
+		f.fail(k, "names one endpoint of the server: end it at /v1")
+	case strings.HasSuffix(u.Path, "/v1"):
+		return strings.TrimRight(strings.TrimSuffix(raw, "/v1"), "/")
+	}
+	return raw
+}
+
+// usualLocality takes Claude for remote even at a loopback URL, which can only be a proxy.
+func usualLocality(m Model) string {
+	if m.Provider == Script || (m.Provider == OpenAI || m.Provider == Ollama) && isLoopback(m.BaseURL) {
+		return Local
+	}
+	return Remote
+}
+
+func isLoopback(rawURL string) bool {
+	u, err := url.Parse(rawURL)
+	return err == nil && (strings.EqualFold(u.Hostname(), "localhost") || net.ParseIP(u.Hostname()).IsLoopback())
+}
+
+func (f *file) settleAgentic(k key, a *Agentic) {
+	f.oneOf(k.child("tool_use"), &a.ToolUse, "none", "basic", "advanced")
+	f.oneOf(k.child("reasoning"), &a.Reasoning, "basic", "extended")
+	f.oneOf(k.child("json_compliance"), &a.JSONCompliance, "best-effort", "strict")
+	f.oneOf(k.child("cost_tier"), &a.CostTier, "free", "low", "medium", "high")
+	f.oneOf(k.child("speed_tier"), &a.SpeedTier, "fast", "medium", "slow")
+}

@@ -1,0 +1,210 @@
+package config
+
+import (
+	"cmp"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/docker/go-units"
+)
+
+// Upper bounds that leave room to add values, and to turn seconds into a Duration.
+const (
+	maxSecs   = 10 * 365 * 24 * 60 * 60
+	maxCount  = 1_000_000_000
+	maxTokens = 1_000_000_000_000_000
+)
+
+// defaults returns the values that depend on no other key and no variable.
+func defaults() *Config {
+	return &Config{
+		Server: Server{
+			TCP:               "127.0.0.1:9315",
+			Containerized:     true,
+			AgentImage:        "navra-agent:latest",
+			ContainerMemory:   2 * units.GiB,
+			ContainerCPUs:     2,
+			ContainerPIDs:     256,
+			ContainerNetwork:  "auto",
+			ShutdownGraceSecs: 5,
+			MaxSandboxes:      256,
+		},
+		Budget: Budget{
+			Allowance:   Allowance{MaxDepth: 2, MaxAgents: 10, MaxTokens: 2_000_000, TimeoutSecs: 1800, MaxIterations: 50},
+			Ceiling:     Allowance{MaxDepth: 5, MaxAgents: 200, MaxTokens: 50_000_000, TimeoutSecs: 86400, MaxIterations: 500},
+			MaxParallel: 4,
+		},
+		Workspace: Workspace{Roots: []string{"."}},
+		Models:    map[string]Model{},
+	}
+}
+
+// settle checks a decoded Config, and fills in the defaults that remain.
+func (f *file) settle(cfg *Config) {
+	if cfg.CognitiveCore != "" {
+		cfg.CognitiveCore = f.folder("cognitive_core", cfg.CognitiveCore)
+	}
+	f.settleServer(&cfg.Server)
+	f.settleBudget(&cfg.Budget)
+	f.settleWorkspace(&cfg.Workspace)
+	f.settleModels(cfg.Models, cfg.Budget.MaxParallel)
+}
+
+func (f *file) settleServer(s *Server) {
+	_, port, _ := net.SplitHostPort(s.TCP)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		f.fail("server.tcp", `%q is not an address: write HOST:PORT, such as "127.0.0.1:9315"`, s.TCP)
+	}
+
+	fromSystemd, _, _ := strings.Cut(f.getenv("STATE_DIRECTORY"), ":")
+	s.StateDir = f.path("server.state_dir", cmp.Or(s.StateDir, fromSystemd, xdgDir(f.getenv, "XDG_STATE_HOME", ".local/state")))
+	if s.StateDir == "" {
+		f.fail("server.state_dir", "has no default without $HOME: set this key, $XDG_STATE_HOME or $STATE_DIRECTORY")
+	} else if info, err := os.Stat(s.StateDir); err == nil && !info.IsDir() {
+		f.fail("server.state_dir", "%s is a file: name a folder", s.StateDir)
+	}
+
+	socket, isURL := strings.CutPrefix(s.PodmanSocket, "unix:")
+	if strings.Contains(socket, "://") || isURL && strings.Trim(socket, "/") == "" {
+		f.fail("server.podman_socket", "%q is not a local socket: give a path or a unix:// URL", s.PodmanSocket)
+	}
+	s.PodmanSocket = f.path("server.podman_socket", socket)
+
+	if s.RequireIsolation && !s.Containerized {
+		f.fail("server.require_isolation", "refuses the in-process mode that containerized = false asks for: change one of them")
+	}
+	if s.AgentImage == "" || strings.ContainsFunc(s.AgentImage, unicode.IsSpace) {
+		f.fail("server.agent_image", `%q is not the name of an image, such as "navra-agent:latest"`, s.AgentImage)
+	}
+	if s.ContainerPIDs != 0 {
+		f.between("server.container_pids", int(s.ContainerPIDs), minPIDs, maxPIDs)
+	}
+	f.oneOf("server.container_network", &s.ContainerNetwork, "auto", "none", "slirp4netns", "pasta")
+	s.ContainerNetwork = cmp.Or(s.ContainerNetwork, "auto")
+	f.between("server.shutdown_grace_secs", s.ShutdownGraceSecs, 0, 3600)
+	f.between("server.max_sandboxes", s.MaxSandboxes, 1, maxCount)
+}
+
+func (f *file) settleBudget(b *Budget) {
+	f.between("budget.max_parallel", b.MaxParallel, 1, maxCount)
+	for _, limit := range []struct {
+		name           string
+		usual, ceiling *int
+		least, most    int
+	}{
+		{"max_depth", &b.MaxDepth, &b.Ceiling.MaxDepth, 0, maxCount},
+		{"max_agents", &b.MaxAgents, &b.Ceiling.MaxAgents, 1, maxCount},
+		{"max_tokens", &b.MaxTokens, &b.Ceiling.MaxTokens, 1, maxTokens},
+		{"timeout_secs", &b.TimeoutSecs, &b.Ceiling.TimeoutSecs, 1, maxSecs},
+		{"max_iterations", &b.MaxIterations, &b.Ceiling.MaxIterations, 1, maxCount},
+	} {
+		usual, ceiling := key("budget").child(limit.name), key("budget.ceiling").child(limit.name)
+		f.between(usual, *limit.usual, limit.least, limit.most)
+		f.between(ceiling, *limit.ceiling, limit.least, limit.most)
+		// Where the two cross, the one that the operator wrote stands.
+		switch {
+		case *limit.usual <= *limit.ceiling || f.failed(usual):
+		case !f.given[ceiling]:
+			*limit.ceiling = *limit.usual
+		case !f.given[usual]:
+			*limit.usual = *limit.ceiling
+		default:
+			f.fail(ceiling, "%d is below %s, which is %d: raise the one or lower the other", *limit.ceiling, usual, *limit.usual)
+		}
+	}
+}
+
+func (f *file) settleWorkspace(w *Workspace) {
+	const roots, labels key = "workspace.roots", "workspace.labels"
+	if len(w.Roots) == 0 {
+		f.fail(roots, `is empty: name at least one folder, such as ["."]`)
+	}
+	for i, root := range w.Roots {
+		w.Roots[i] = f.folder(roots.item(i+1), root)
+	}
+	for i, rule := range w.Labels {
+		k := labels.item(i + 1)
+		if f.failed(k) {
+			continue
+		}
+		if len(rule.Paths) == 0 {
+			f.fail(k.child("paths"), `a rule needs patterns, such as ["customers/**"]`)
+		}
+		for j, pattern := range rule.Paths {
+			if fault := patternFault(pattern); fault != "" {
+				f.fail(k.child("paths").item(j+1), "%q %s", pattern, fault)
+			}
+		}
+		level := k.child("confidentiality")
+		if rule.Confidentiality == 0 && rule.Integrity == 0 && !f.failed(k.child("integrity")) {
+			f.fail(level, `the rule raises no label: set this to "sensitive", "pii" or "secret", or integrity to "untrusted"`)
+		}
+	}
+}
+
+// patternFault also refuses valid globs that would quietly label nothing.
+func patternFault(pattern string) string {
+	switch {
+	case pattern == "" || pattern != strings.TrimSpace(pattern):
+		return "is empty, or begins or ends with a space: write a pattern such as customers/**"
+	case strings.HasPrefix(pattern, "/"), strings.HasPrefix(pattern, "~/"), slices.Contains(strings.Split(pattern, "/"), ".."):
+		return "must be relative to a workspace root, and stay inside it"
+	case strings.HasPrefix(pattern, "!"):
+		return "makes an exception, but labels only rise: narrow the other patterns"
+	case strings.Contains(pattern, `\`):
+		return "has a backslash: put / between folders, and write [*] for a literal *"
+	case !doublestar.ValidatePattern(pattern):
+		return "is not a valid pattern: pair each [ and { with its ] and }"
+	}
+	return ""
+}
+
+func (f *file) between(k key, n, least, most int) {
+	if n < least || n > most {
+		f.fail(k, "%d is out of range: give a number from %d to %d", n, least, most)
+	}
+}
+
+// oneOf lowers a word's letter case and checks it. "" stands for the default.
+func (f *file) oneOf(k key, word *string, choices ...string) {
+	*word = strings.ToLower(*word)
+	if *word != "" && !slices.Contains(choices, *word) {
+		f.fail(k, "%q is not one of %s", *word, strings.Join(choices, ", "))
+	}
+}
+
+// path makes a path absolute. "" stays as it is.
+func (f *file) path(k key, path string) string {
+	switch {
+	case path == "":
+		return ""
+	case path == "~" || strings.HasPrefix(path, "~/"):
+		home := f.getenv("HOME")
+		if !filepath.IsAbs(home) {
+			f.fail(k, "~ needs $HOME, which is not set: write the path in full")
+		}
+		return filepath.Join(home, path[1:])
+	case strings.HasPrefix(path, "$"):
+		f.fail(k, "variables are not expanded in %q: write the path in full, or begin it with ~/", path)
+	case filepath.IsAbs(path):
+		return filepath.Clean(path)
+	}
+	return filepath.Join(f.dir, path)
+}
+
+// folder is path for a folder that must exist.
+func (f *file) folder(k key, path string) string {
+	abs := f.path(k, path)
+	if info, err := os.Stat(abs); err != nil {
+		f.fail(k, "must be a folder that exists (relative paths start at %s): %v", f.dir, err)
+	} else if !info.IsDir() {
+		f.fail(k, "%s is a file: name a folder", abs)
+	}
+	return abs
+}
