@@ -1,0 +1,119 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"navrad/ifc"
+	"navrad/internal/clip"
+)
+
+const (
+	defaultReadLines = 1000
+	defaultReadBytes = 32 << 10
+	maxReadBytes     = 128 << 10 // for a caller that gives a limit
+)
+
+var errBinary = errors.New("it is a binary file; only text can be read or searched")
+
+// ReadQuery asks for some lines of a file. A zero field means the default.
+type ReadQuery struct {
+	Path   string
+	Offset int // the first line, counting from 1
+	Limit  int // how many lines
+}
+
+// ReadResult is some lines of a file, with their own line endings.
+type ReadResult struct {
+	Path       string    `json:"path"`
+	Content    string    `json:"content"`
+	Label      ifc.Label `json:"label"`
+	StartLine  int       `json:"start_line"`
+	EndLine    int       `json:"end_line"`
+	TotalLines int       `json:"total_lines"`
+	Truncated  bool      `json:"truncated,omitempty"`
+	NextOffset int       `json:"next_offset,omitempty"` // 0 at the end of the file
+	Note       string    `json:"note,omitempty"`
+}
+
+// Read returns lines of a text file that reader admits.
+func (w *Workspace) Read(ctx context.Context, q ReadQuery, reader *ifc.Reader) (ReadResult, error) {
+	if q.Offset < 0 || q.Limit < 0 {
+		return ReadResult{}, errors.New("offset and limit count lines, and cannot be negative")
+	}
+	v, err := w.visit(reader)
+	if err != nil {
+		return ReadResult{}, err
+	}
+	defer v.close()
+	t, err := v.seek(ctx, q.Path)
+	if err != nil {
+		return ReadResult{}, err
+	}
+	if t.info.IsDir() {
+		return ReadResult{}, fmt.Errorf("%s is a folder: list it with file_tree, and read one of its files", quote(t.shown))
+	}
+	f, err := v.open(t)
+	if err != nil {
+		return ReadResult{}, err
+	}
+	defer f.Close()
+	if err := v.admit(t, f.label); err != nil {
+		return ReadResult{}, err
+	}
+	result, err := f.excerpt(ctx, q)
+	if err != nil {
+		return ReadResult{}, t.fault(err)
+	}
+	result.Path = valid(t.shown)
+	return result, nil
+}
+
+func (f *file) excerpt(ctx context.Context, q ReadQuery) (ReadResult, error) {
+	if f.binary {
+		return ReadResult{}, errBinary
+	}
+	first, limit, room := max(q.Offset, 1), cmp.Or(q.Limit, defaultReadLines), maxReadBytes
+	if q.Limit == 0 {
+		room = defaultReadBytes
+	}
+	var (
+		content      strings.Builder
+		notes        []string
+		total, taken int
+		full         bool
+	)
+	err := f.eachLine(ctx, func(raw []byte, _ bool) bool {
+		if total++; total < first || full {
+			return true
+		}
+		line := valid(string(raw))
+		if full = content.Len()+len(line) > room; full {
+			if taken > 0 {
+				return true
+			}
+			line = clip.Head(line, room)
+			notes = append(notes, fmt.Sprintf("Line %d is cut at %d bytes; file_grep shows the text around a match further on.", total, len(line)))
+		}
+		content.WriteString(line)
+		taken++
+		full = full || taken == limit
+		return true
+	})
+	if err != nil {
+		return ReadResult{}, err
+	}
+	if first > max(total, 1) {
+		return ReadResult{}, fmt.Errorf("offset %d is past the end: the file has %d lines", first, total)
+	}
+	r := ReadResult{Content: content.String(), Label: f.label, StartLine: first, EndLine: first + taken - 1, TotalLines: total}
+	if r.EndLine < total {
+		r.NextOffset = r.EndLine + 1
+		notes = append(notes, fmt.Sprintf("To go on, read with offset %d.", r.NextOffset))
+	}
+	r.Truncated, r.Note = len(notes) > 0, strings.Join(notes, " ")
+	return r, nil
+}

@@ -1,0 +1,215 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"navrad/ifc"
+)
+
+const (
+	defaultTreeFiles = 200
+	maxTreeFiles     = 5000
+	maxTreeBytes     = 64 << 10
+)
+
+// TreeQuery asks for a listing. A zero field means the default.
+type TreeQuery struct {
+	Path     string
+	MaxDepth int // 1 lists only the folder's own entries; by default there is no limit
+	MaxFiles int // folders count too
+}
+
+// TreeResult is a listing. Paths are relative to the workspace, and a folder's
+// ends in a slash.
+type TreeResult struct {
+	Files     []string             `json:"files"`
+	Labels    map[string]ifc.Label `json:"labels,omitempty"` // of the entries labelled above their folder
+	Truncated bool                 `json:"truncated,omitempty"`
+	Note      string               `json:"note,omitempty"`
+}
+
+// Tree lists a folder, shallow entries first. It opens no folder that is
+// labelled above the one asked for, since the names in it are labelled too.
+func (w *Workspace) Tree(ctx context.Context, q TreeQuery, reader *ifc.Reader) (TreeResult, error) {
+	if q.MaxDepth < 0 || q.MaxFiles < 0 {
+		return TreeResult{}, errors.New("max_depth and max_files cannot be negative")
+	}
+	v, err := w.visit(reader)
+	if err != nil {
+		return TreeResult{}, err
+	}
+	defer v.close()
+	t, err := v.seek(ctx, q.Path)
+	if err != nil {
+		return TreeResult{}, err
+	}
+	l := &listing{
+		visit:    v,
+		maxDepth: q.MaxDepth,
+		maxFiles: min(cmp.Or(q.MaxFiles, defaultTreeFiles), maxTreeFiles),
+		files:    []string{},
+		labels:   map[string]ifc.Label{},
+	}
+	if !t.info.IsDir() {
+		l.add(t, 0)
+		return l.result(), nil
+	}
+	if err := v.admit(t, t.label); err != nil {
+		return TreeResult{}, err
+	}
+	l.base = t.label
+	if err := l.fill(ctx, t); err != nil {
+		return TreeResult{}, t.fault(err)
+	}
+	return l.result(), nil
+}
+
+// listing is the state of one Tree.
+type listing struct {
+	*visit
+	maxDepth, maxFiles int
+	base               ifc.Label // of the folder asked for
+
+	files  []string
+	labels map[string]ifc.Label
+	size   int
+
+	queue                       []*branch // the folders that are not yet listed in full
+	sealed, tooDeep, unreadable int       // the folders that will not be
+}
+
+// branch is a folder in the course of being listed.
+type branch struct {
+	target
+	depth   int
+	read    bool
+	entries []fs.FileInfo // those not yet listed
+}
+
+// fill lists top. In each round every folder adds one entry, so a big one cannot
+// crowd out the others; and each level joins some rounds after the one above.
+func (l *listing) fill(ctx context.Context, top target) error {
+	first := &branch{target: top}
+	if err := l.read(ctx, first); err != nil {
+		return err
+	}
+	if len(first.entries) <= l.maxFiles {
+		for len(first.entries) > 0 && !l.full() {
+			l.take(first)
+		}
+	}
+	l.queue = append([]*branch{first}, l.queue...)
+	headStart := 1 + l.maxFiles/10
+	for round := 0; len(l.queue) > 0 && !l.full(); round++ {
+		for _, b := range l.queue {
+			if l.full() || round < b.depth*headStart {
+				continue
+			}
+			if !b.read && l.read(ctx, b) != nil {
+				l.unreadable++
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if len(b.entries) > 0 {
+				l.take(b)
+			}
+		}
+		l.queue = slices.DeleteFunc(l.queue, (*branch).done)
+	}
+	l.queue = slices.DeleteFunc(l.queue, (*branch).done)
+	return nil
+}
+
+func (b *branch) done() bool { return b.read && len(b.entries) == 0 }
+
+func (l *listing) full() bool { return len(l.files) >= l.maxFiles || l.size >= maxTreeBytes }
+
+// read fetches a branch's entries, folders first, and keeps one more than can be listed.
+func (l *listing) read(ctx context.Context, b *branch) error {
+	entries, err := l.listAt(ctx, b.place)
+	slices.SortStableFunc(entries, func(a, b fs.FileInfo) int { return cmp.Compare(b.Mode()&fs.ModeDir, a.Mode()&fs.ModeDir) })
+	b.read, b.entries = true, slices.Clone(entries[:min(len(entries), l.maxFiles+1)])
+	return err
+}
+
+func (l *listing) take(b *branch) {
+	l.add(l.child(b.target, b.entries[0]), b.depth+1)
+	b.entries = b.entries[1:]
+}
+
+func (l *listing) add(t target, depth int) {
+	shown, label := valid(t.shown), l.labelOf(t)
+	if t.info.IsDir() {
+		shown += "/"
+		switch {
+		case !l.base.Covers(label):
+			l.sealed++
+		case depth == l.maxDepth:
+			l.tooDeep++
+		default:
+			l.queue = append(l.queue, &branch{target: t, depth: depth})
+		}
+	}
+	l.files = append(l.files, shown)
+	l.size += len(shown)
+	if !l.base.Covers(label) {
+		l.labels[shown] = label
+		l.size += len(shown) + len(`{"integrity":"Untrusted","confidentiality":"Sensitive"}`)
+	}
+}
+
+// labelOf returns the label that reading t would bring, as far as that can be
+// told without looking into a folder more confidential than the one listed.
+func (l *listing) labelOf(t target) ifc.Label {
+	if t.info.Mode()&fs.ModeSymlink != 0 {
+		peek := &ifc.Reader{Clearance: l.base.Confidentiality}
+		p, err := l.followLink(l.set.place(filepath.Dir(t.path)), t.place, peek, new(int))
+		if err != nil {
+			return p.label
+		}
+		t.place = p
+		if t.info, err = l.lstat(p.path); err != nil {
+			return p.label
+		}
+	}
+	if !t.info.Mode().IsRegular() {
+		return t.label
+	}
+	f, err := l.openAt(t.place, t.info)
+	if err != nil {
+		return t.label
+	}
+	defer f.Close()
+	return f.label
+}
+
+func (l *listing) result() TreeResult {
+	var notes []string
+	if len(l.queue) > 0 {
+		var names []string
+		for _, b := range l.queue[:min(len(l.queue), namedInNote)] {
+			names = append(names, quote(b.shown))
+		}
+		cut := omissions{count: len(l.queue), names: names}
+		notes = append(notes, fmt.Sprintf("Stopped after %d entries, with folders unfinished (%s): give one as the path, or raise max_files.", len(l.files), &cut))
+	}
+	if l.tooDeep > 0 {
+		notes = append(notes, fmt.Sprintf("Folders at max_depth (%d) were not opened: give one as the path, or raise max_depth.", l.maxDepth))
+	}
+	if l.sealed > 0 {
+		notes = append(notes, "Labelled folders were not opened; naming one as the path lists it.")
+	}
+	if l.unreadable > 0 {
+		notes = append(notes, fmt.Sprintf("%d folders could not be read.", l.unreadable))
+	}
+	slices.Sort(l.files)
+	return TreeResult{Files: l.files, Labels: l.labels, Truncated: len(l.queue) > 0 || l.tooDeep > 0, Note: strings.Join(notes, " ")}
+}

@@ -1,0 +1,145 @@
+// Package workspace lets a teammate that is not trusted list, search and read
+// the files of one folder, and labels what it gets. Every access goes through
+// an os.Root.
+//
+// An error can tell as much as a result, such as that a labelled folder lacks
+// some name. So what a call's ifc.Reader has seen counts even if the call fails.
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"navrad/ifc"
+	"navrad/internal/config"
+)
+
+// Set is the folders that teams may work in. It is safe for concurrent use.
+type Set struct {
+	roots  []string // absolute and free of links
+	rules  []rule
+	hidden []string // absolute
+}
+
+// NewSet returns the Set that cfg describes. The hidden paths, which need not
+// exist yet, are never listed, searched or read. Empty ones are ignored.
+func NewSet(cfg config.Workspace, hidden ...string) (*Set, error) {
+	if len(cfg.Roots) == 0 {
+		return nil, errors.New("workspace.roots is empty: name at least one folder")
+	}
+	rules, err := compile(cfg.Labels)
+	if err != nil {
+		return nil, err
+	}
+	s := &Set{rules: rules}
+	for _, path := range hidden {
+		if path == "" {
+			continue
+		}
+		if !filepath.IsAbs(path) {
+			return nil, fmt.Errorf("hidden path %s is not absolute", path)
+		}
+		s.hidden = append(s.hidden, filepath.Clean(path))
+	}
+	veil := s.veil()
+	for _, root := range cfg.Roots {
+		resolved, err := filepath.EvalSymlinks(root)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("workspace root: %w", err)
+		case !filepath.IsAbs(resolved):
+			return nil, fmt.Errorf("workspace root %s is not absolute", root)
+		case veil.hidesPath(resolved):
+			return nil, fmt.Errorf("workspace root %s is among the daemon's own files: change workspace.roots or server.state_dir", root)
+		}
+		s.roots = append(s.roots, resolved)
+	}
+	return s, nil
+}
+
+// Workspace is one folder of a Set. It holds nothing open, and is safe for
+// concurrent use.
+type Workspace struct {
+	set  *Set
+	root string // the outermost root around it, which no teammate can replace
+	top  place
+}
+
+// Open returns the workspace at dir, which is absolute or relative to the first
+// root, and must lead to a folder in some root. "" is the first root.
+func (s *Set) Open(dir string) (*Workspace, error) {
+	asked := filepath.Clean(dir)
+	if !filepath.IsAbs(asked) {
+		asked = filepath.Join(s.roots[0], asked)
+	}
+	if resolved, err := filepath.EvalSymlinks(asked); err == nil {
+		if w, ok := s.workspace(asked, s.place(resolved).alias(s.place(asked))); ok {
+			return w, nil
+		}
+	}
+	return nil, fmt.Errorf("%s is not a folder in a workspace root; the roots are %s", quote(dir), strings.Join(s.roots, ", "))
+}
+
+// Dir returns the workspace's folder: absolute, and free of links.
+func (w *Workspace) Dir() string { return w.top.path }
+
+// Sub returns the workspace at dir, a folder in w. "" is w's own.
+func (w *Workspace) Sub(dir string) (*Workspace, error) {
+	v, err := w.visit(&ifc.Reader{Clearance: ifc.Secret})
+	if err != nil {
+		return nil, err
+	}
+	defer v.close()
+	if target, err := v.find(dir); err == nil {
+		if sub, ok := w.set.workspace(filepath.Join(w.Dir(), target.shown), target.place); ok {
+			return sub, nil
+		}
+	}
+	return nil, fmt.Errorf("%s is not a folder in this workspace: give a path that file_tree lists", quote(dir))
+}
+
+// workspace returns the workspace at top, if there may be one.
+func (s *Set) workspace(asked string, top place) (*Workspace, bool) {
+	around := slices.DeleteFunc(slices.Clone(s.roots), func(root string) bool { return !within(root, top.path) })
+	if len(around) == 0 {
+		return nil, false
+	}
+	// Dir would give away a labelled name that the caller did not know.
+	if filepath.Base(asked) != filepath.Base(top.path) && s.place(filepath.Dir(top.path)).label.Confidentiality > ifc.Public {
+		return nil, false
+	}
+	w := &Workspace{set: s, root: slices.Min(around), top: top}
+	v, err := w.visit(new(ifc.Reader))
+	if err != nil {
+		return nil, false
+	}
+	v.close()
+	return w, true
+}
+
+// WithheldError says that a path is labelled above the reader's clearance.
+type WithheldError struct {
+	Path  string // as the caller gave it, relative to the workspace
+	Label ifc.Label
+}
+
+func (e *WithheldError) Error() string {
+	return fmt.Sprintf("%s is withheld: it is labelled %s", quote(e.Path), e.Label.Confidentiality)
+}
+
+// below returns path relative to dir, if it is dir or inside it. Both are clean
+// and either absolute or relative.
+func below(dir, path string) (string, bool) {
+	if path == dir {
+		return ".", true
+	}
+	return strings.CutPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}
+
+func within(dir, path string) bool {
+	_, ok := below(dir, path)
+	return ok
+}
