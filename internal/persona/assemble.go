@@ -1,0 +1,101 @@
+package persona
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// assembly is a prompt being written, and what it had to go without.
+type assembly struct {
+	text    strings.Builder
+	missing []string
+}
+
+// assemble resolves a persona's references, in f and then in base.
+func (f *folder) assemble(source filed[personaDoc], base *folder) Persona {
+	doc := source.doc
+	p := Persona{
+		Name:        doc.Name,
+		DisplayName: cmp.Or(strings.TrimSpace(doc.DisplayName), doc.Name),
+		Mandate:     strings.TrimSpace(doc.Mandate),
+		Heuristics:  []string{},
+	}
+	var a assembly
+	a.section("# Your role: "+p.DisplayName, p.Mandate)
+	if len(doc.Constraints) > 0 {
+		a.section("## Constraints", "")
+	}
+	for _, constraint := range doc.Constraints {
+		a.item(string(constraint))
+	}
+
+	if doc.Directives.all {
+		doc.Directives.names = slices.Sorted(maps.Keys(f.directives))
+	}
+	for _, name := range doc.Directives.names {
+		if directive, ok := lookUp(&a, "directive", name, f.directives, base.directives); ok {
+			a.section("## Directive: "+name, directive.Content)
+		}
+	}
+	for _, ref := range doc.Heuristics {
+		if module, ok := lookUp(&a, "heuristic module", ref.Module, f.heuristics, base.heuristics); ok {
+			a.heuristic(module, ref.Facets)
+			p.Heuristics = append(p.Heuristics, module.Name)
+		}
+	}
+	for _, e := range doc.Examples {
+		a.section("## Example: "+e.Title, "Input: "+strings.TrimSpace(e.Input)+"\nOutput: "+e.Output)
+	}
+
+	if len(a.missing) > 0 {
+		f.report(source.file, errors.New("loaded without "+strings.Join(a.missing, "; ")))
+	}
+	p.prompt = strings.TrimSpace(a.text.String())
+	return p
+}
+
+func lookUp[T any](a *assembly, kind, name string, own, base map[string]filed[T]) (T, bool) {
+	found, ok := own[name]
+	if !ok {
+		found, ok = base[name]
+	}
+	if !ok {
+		a.lack(kind, name, names(own, base))
+	}
+	return found.doc, ok
+}
+
+// heuristic writes the wanted facets of a module, or all if none is named.
+func (a *assembly) heuristic(module heuristicDoc, wanted []string) {
+	a.section("## Heuristics: "+module.Name, module.Description)
+	contents := map[string]string{}
+	for _, facet := range module.Facets {
+		contents[facet.Name] = facet.Content
+		if len(wanted) == 0 {
+			a.item(facet.Content)
+		}
+	}
+	for _, name := range wanted {
+		if content, ok := contents[name]; ok {
+			a.item(content)
+		} else {
+			a.lack(module.Name+"'s facet", name, names(contents))
+		}
+	}
+}
+
+func (a *assembly) lack(kind, name, known string) {
+	a.missing = append(a.missing, fmt.Sprintf("%s %q, which is not among: %s", kind, name, known))
+}
+
+func (a *assembly) section(heading, body string) {
+	fmt.Fprintf(&a.text, "\n%s\n", strings.TrimSpace(heading+"\n"+strings.TrimSpace(body)))
+}
+
+func (a *assembly) item(text string) {
+	fmt.Fprintf(&a.text, "- %s\n", strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n  "))
+}
