@@ -2,6 +2,7 @@ package probe
 
 import (
 	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -30,18 +31,30 @@ func parseMounts(mountinfo string) []mount {
 	return mounts
 }
 
-// cgroups reads the control groups of this process.
-type cgroups struct {
-	root       fs.FS
-	mounts     []mount
-	membership string // the text of /proc/self/cgroup
+// MemoryGroup returns the folder of a process's memory cgroup, or "".
+func MemoryGroup(pid int) string {
+	if dirs := cgroupsOf(os.DirFS("/"), strconv.Itoa(pid)).dirs("memory"); len(dirs) > 0 {
+		return dirs[0]
+	}
+	return ""
 }
 
-// readLimits returns a Report with only the limits filled in. What cannot be
-// read counts as no limit.
-func readLimits(root fs.FS, mounts []mount) Report {
-	membership, _ := fs.ReadFile(root, "proc/self/cgroup")
-	c := cgroups{root, mounts, string(membership)}
+// cgroups reads the control groups of a process. What cannot be read counts as
+// no limit.
+type cgroups struct {
+	root       fs.FS
+	mounts     []mount // the reader's own
+	membership string  // the text of /proc/PID/cgroup
+}
+
+func cgroupsOf(root fs.FS, pid string) cgroups {
+	mountinfo, _ := fs.ReadFile(root, "proc/self/mountinfo")
+	membership, _ := fs.ReadFile(root, "proc/"+pid+"/cgroup")
+	return cgroups{root, parseMounts(string(mountinfo)), string(membership)}
+}
+
+// limits returns a Report with only the limits filled in.
+func (c cgroups) limits() Report {
 	var r Report
 	for _, dir := range c.dirs("pids") {
 		r.PIDs = tighter(r.PIDs, c.limit(dir, "pids.max", 0))
@@ -77,11 +90,11 @@ func (c cgroups) dirs(controller string) []string {
 		if !ok || strings.HasPrefix(below, "../") {
 			continue
 		}
-		dirs := []string{m.point}
+		var dirs []string
 		for below = path.Clean("./" + below); below != "."; below = path.Dir(below) {
 			dirs = append(dirs, path.Join(m.point, below))
 		}
-		return dirs
+		return append(dirs, m.point)
 	}
 	return nil
 }

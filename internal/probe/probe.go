@@ -60,7 +60,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 }
 
 func run(args []string, stdout io.Writer) error {
-	report, err := read(os.DirFS("/"))
+	report, err := read(os.DirFS("/"), "self")
 	if err != nil {
 		return err
 	}
@@ -77,16 +77,32 @@ func run(args []string, stdout io.Writer) error {
 	return json.NewEncoder(stdout).Encode(report)
 }
 
-// read fills in what /proc and the cgroup files under root tell.
-func read(root fs.FS) (Report, error) {
-	status, err1 := fs.ReadFile(root, "proc/self/status")
-	mountinfo, err2 := fs.ReadFile(root, "proc/self/mountinfo")
+// Process reports on another process, from outside its sandbox. UID is as the
+// caller sees it, Interfaces are those with a route, and the gateway is untried.
+func Process(pid int) (Report, error) {
+	report, err1 := read(os.DirFS("/"), strconv.Itoa(pid))
+	routes, err2 := os.ReadFile(fmt.Sprintf("/proc/%d/net/route", pid))
 	if err := errors.Join(err1, err2); err != nil {
 		return Report{}, err
 	}
-	mounts := parseMounts(string(mountinfo))
-	report := readLimits(root, mounts)
-	for _, m := range mounts {
+	_, rows, _ := strings.Cut(string(routes), "\n")
+	for row := range strings.Lines(rows) {
+		if name, _, _ := strings.Cut(row, "\t"); !slices.Contains(report.Interfaces, name) {
+			report.Interfaces = append(report.Interfaces, name)
+		}
+	}
+	return report, nil
+}
+
+// read fills in what /proc and the cgroup files under root tell of a process.
+func read(root fs.FS, pid string) (Report, error) {
+	status, err1 := fs.ReadFile(root, "proc/"+pid+"/status")
+	mountinfo, err2 := fs.ReadFile(root, "proc/"+pid+"/mountinfo")
+	if err := errors.Join(err1, err2); err != nil {
+		return Report{}, err
+	}
+	report := cgroupsOf(root, pid).limits()
+	for _, m := range parseMounts(string(mountinfo)) {
 		if m.point == "/" { // the last one covers the others
 			report.ReadOnlyRoot = slices.Contains(m.options, "ro")
 		}

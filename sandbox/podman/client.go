@@ -1,0 +1,233 @@
+package podman
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/containers/podman/v5/pkg/bindings"
+
+	"navrad/internal/unixsock"
+)
+
+const (
+	// callTimeout is generous because Podman queues calls behind its locks.
+	callTimeout = time.Minute
+	pingTimeout = 15 * time.Second
+)
+
+// client makes calls to Podman's API, each under a deadline.
+type client struct {
+	conn      *bindings.Connection
+	transport *http.Transport
+}
+
+func newClient(socket string) *client {
+	transport := unixsock.Transport(socket)
+	// A socket-activated service exits when idle, and a POST that meets a
+	// connection as it closes cannot safely be sent again.
+	transport.DisableKeepAlives = true
+	return &client{transport: transport, conn: &bindings.Connection{
+		URI:    &url.URL{Scheme: "unix", Path: socket},
+		Client: &http.Client{Transport: sendOnce{transport}},
+	}}
+}
+
+func (c *client) close() { c.transport.CloseIdleConnections() }
+
+// sendOnce turns a failure to send into a response whose body fails. DoRequest
+// would otherwise send the request twice more, though Podman may have acted on
+// it, and would sleep through a cancellation.
+type sendOnce struct{ http.RoundTripper }
+
+func (s sendOnce) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := s.RoundTripper.RoundTrip(req)
+	if err != nil {
+		return &http.Response{StatusCode: http.StatusBadGateway, Body: unsent{err}, Request: req}, nil
+	}
+	return resp, nil
+}
+
+type unsent struct{ err error }
+
+func (u unsent) Read([]byte) (int, error) { return 0, u.err }
+func (unsent) Close() error               { return nil }
+
+// request is one call. A %s in path stands for name.
+type request struct {
+	method, path, name string
+	query              url.Values
+	header             http.Header
+	body               io.Reader
+}
+
+// send returns the response to a request that Podman accepted. The caller sets
+// the deadline and closes the body.
+func (c *client) send(ctx context.Context, r request) (*bindings.APIResponse, error) {
+	var names []string
+	if r.name != "" {
+		names = []string{r.name}
+	}
+	resp, err := c.conn.DoRequest(ctx, r.body, r.method, r.path, r.query, r.header, names...)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode < http.StatusBadRequest {
+		return resp, nil
+	}
+	defer resp.Body.Close()
+	if u, ok := resp.Body.(unsent); ok {
+		return nil, u.err
+	}
+	return nil, resp.Process(nil)
+}
+
+// call sends a request and decodes the answer into out, unless that is nil.
+func (c *client) call(ctx context.Context, r request, out any) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := c.send(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	return resp.Process(out)
+}
+
+func isNotFound(err error) bool {
+	code, _ := bindings.CheckResponseCode(err)
+	return code == http.StatusNotFound
+}
+
+// ping checks that a recent enough Podman answers.
+func (c *client) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	resp, err := c.send(ctx, request{method: http.MethodGet, path: "/_ping"})
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	version := resp.Header.Get("Libpod-API-Version")
+	if !atLeast(version, 4, 3) {
+		return fmt.Errorf("its version is %q, and Podman 4.3 or later is needed", version)
+	}
+	return nil
+}
+
+// await pings until there is a socket to answer.
+func (c *client) await(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	for {
+		err := c.ping(ctx)
+		if _, down := errors.AsType[*net.OpError](err); !down && !errors.Is(err, io.EOF) && ctx.Err() == nil {
+			return err
+		}
+		if !sleep(ctx, 20*time.Millisecond) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func atLeast(version string, major, minor int) bool {
+	var a, b int
+	_, err := fmt.Sscanf(version, "%d.%d", &a, &b)
+	return err == nil && (a > major || a == major && b >= minor)
+}
+
+// info is what Podman says of its host.
+type info struct {
+	Host struct {
+		CgroupVersion     string
+		CgroupControllers []string
+		Security          struct{ Rootless bool }
+		OCIRuntime        struct{ Name string }
+	}
+	Version struct{ Version string }
+}
+
+func (c *client) info(ctx context.Context) (i info, err error) {
+	err = c.call(ctx, request{method: http.MethodGet, path: "/info"}, &i)
+	return i, err
+}
+
+func (c *client) create(ctx context.Context, spec containerSpec) error {
+	body, err := json.Marshal(spec)
+	if err != nil {
+		return err
+	}
+	return c.call(ctx, request{method: http.MethodPost, path: "/containers/create", body: bytes.NewReader(body)}, nil)
+}
+
+// act does init, start, kill or stop to a container.
+func (c *client) act(ctx context.Context, name, verb string, query url.Values) error {
+	return c.call(ctx, request{method: http.MethodPost, path: "/containers/%s/" + verb, name: name, query: query}, nil)
+}
+
+// inspection is what Podman says of a container.
+type inspection struct {
+	ID    string
+	State struct {
+		Status    string
+		PID       int
+		ExitCode  int
+		OOMKilled bool
+	}
+}
+
+func (i inspection) exited() bool { return i.State.Status == "stopped" || i.State.Status == "exited" }
+
+func (c *client) inspect(ctx context.Context, name string) (i inspection, err error) {
+	err = c.call(ctx, request{method: http.MethodGet, path: "/containers/%s/json", name: name}, &i)
+	return i, err
+}
+
+// attach connects to the named streams of an initialised container. The
+// connection outlives ctx, and ends when the container exits.
+func (c *client) attach(ctx context.Context, name string, streams ...string) (io.ReadWriteCloser, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	query := url.Values{"detachKeys": {""}} // or Ctrl-P Ctrl-Q would cut stdin short
+	for _, stream := range streams {
+		query.Set(stream, "true")
+	}
+	resp, err := c.send(ctx, request{
+		method: http.MethodPost, path: "/containers/%s/attach", name: name, query: query,
+		header: http.Header{"Connection": {"Upgrade"}, "Upgrade": {"tcp"}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	conn, ok := resp.Body.(io.ReadWriteCloser)
+	if !ok {
+		return nil, errors.Join(fmt.Errorf("attach was answered with %s", resp.Status), resp.Body.Close())
+	}
+	return conn, nil
+}
+
+// remove succeeds if the container is gone afterwards, whoever removed it.
+func (c *client) remove(ctx context.Context, name string) error {
+	query := url.Values{"force": {"true"}, "timeout": {"0"}, "volumes": {"true"}}
+	err := c.call(ctx, request{method: http.MethodDelete, path: "/containers/%s", name: name, query: query}, nil)
+	if err == nil || isNotFound(err) {
+		return nil
+	}
+	if _, again := c.inspect(ctx, name); isNotFound(again) {
+		return nil
+	}
+	return fmt.Errorf("remove container %s: %w", name, err)
+}
+
+// labelled is the query that selects what carries a label, given as NAME=VALUE.
+func labelled(label string) url.Values {
+	filters, _ := json.Marshal(map[string][]string{"label": {label}}) // cannot fail
+	return url.Values{"filters": {string(filters)}}
+}

@@ -1,0 +1,134 @@
+package podman
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"navrad/internal/capture"
+)
+
+const (
+	restartDelay = time.Second
+	stopDelay    = 2 * time.Second // between SIGTERM and SIGKILL
+)
+
+// notInherited are the variables that would make the service a client of
+// another, or have it speak to systemd as if it were this daemon's unit.
+var notInherited = []string{
+	"CONTAINER_HOST", "CONTAINER_CONNECTION",
+	"NOTIFY_SOCKET", "INVOCATION_ID", "LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES",
+}
+
+// service is `podman system service`, kept running as a child of this process.
+type service struct {
+	binary, socket string
+	stop           context.CancelFunc
+	done           chan struct{}
+}
+
+// launch starts a service and connects to it.
+func launch(ctx context.Context, runDir string, log *zap.Logger) (*Engine, error) {
+	binary, err := exec.LookPath("podman")
+	if err != nil {
+		return nil, fmt.Errorf("%w; install Podman 4.3 or later (`apt install podman` or `dnf install podman`), "+
+			"or set containerized = false", err)
+	}
+	if err := os.MkdirAll(runDir, 0o700); err != nil {
+		return nil, fmt.Errorf("start Podman service: %w", err)
+	}
+	life, stop := context.WithCancel(context.Background())
+	s := &service{
+		binary: binary,
+		socket: filepath.Join(runDir, "podman-"+suffix()+".sock"),
+		stop:   stop,
+		done:   make(chan struct{}),
+	}
+	starting, failed := context.WithCancelCause(ctx)
+	defer failed(nil)
+	go func() {
+		defer close(s.done)
+		for life.Err() == nil {
+			err := s.run(life)
+			if life.Err() == nil && starting.Err() != nil {
+				log.Warn("restarting the Podman service", zap.Error(err))
+			}
+			failed(err)
+			sleep(life, restartDelay)
+		}
+	}()
+	e := &Engine{api: newClient(s.socket), service: s, log: log}
+	if err := e.api.await(starting); err != nil {
+		return nil, errors.Join(fmt.Errorf("start Podman service: %w; see whether `podman info` works", err), e.Close())
+	}
+	log.Debug("started a Podman service", zap.String("socket", s.socket))
+	return e, nil
+}
+
+// run runs the service once, and says why it ended.
+func (s *service) run(ctx context.Context) error {
+	// Pdeathsig fires when the thread that started the child ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	if err := s.removeSocket(); err != nil {
+		return err
+	}
+	// The way through /proc fits in a socket address, however long the folder's path.
+	cmd := exec.CommandContext(ctx, s.binary, "system", "service", "--time=0", "unix:///proc/self/cwd/"+filepath.Base(s.socket))
+	cmd.Dir = filepath.Dir(s.socket)
+	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.Contains(notInherited, name)
+	})
+	var stderr capture.Tail
+	cmd.Stderr = &stderr
+	// A group of its own spares it a terminal's Ctrl-C, after which it is still
+	// needed to stop the containers.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = stopDelay
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	_ = cmd.Wait() // ProcessState tells more
+	return fmt.Errorf("%v: %s", cmd.ProcessState, strings.TrimSpace(stderr.String()))
+}
+
+func (s *service) close() error {
+	s.stop()
+	<-s.done
+	return s.removeSocket()
+}
+
+func (s *service) removeSocket() error {
+	if err := os.Remove(s.socket); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// suffix makes a name that no other process has chosen.
+func suffix() string { return strings.ToLower(rand.Text()[:8]) }
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
