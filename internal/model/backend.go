@@ -1,0 +1,121 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"navrad/internal/chat"
+	"navrad/internal/config"
+)
+
+// A provider speaks one protocol on behalf of one model. It is safe for
+// concurrent use.
+type provider interface {
+	// describe asks the server about the model. It sends no prompt.
+	describe(ctx context.Context) (card, error)
+
+	// complete feeds the reply to out, and stops at out's first error. window
+	// is the size that the caller was told, or 0.
+	complete(ctx context.Context, req chat.Request, window int, out *assembler) error
+}
+
+// A card is what a server says of a model.
+type card struct {
+	Vendor
+	cloud    bool // the server passes prompts on to another machine
+	toolless bool // known to be unable to call tools
+}
+
+// A backend is the lasting part of a model, which its snapshots share.
+type backend struct {
+	name     string
+	cfg      config.Model
+	provider provider
+	slots    chan struct{}
+	log      *zap.Logger
+	current  atomic.Pointer[Model]
+}
+
+func newBackend(name string, cfg config.Model, p provider, log *zap.Logger) *backend {
+	b := &backend{name: name, cfg: cfg, provider: p, slots: make(chan struct{}, max(cfg.Parallel, 1)), log: log}
+	b.current.Store(b.snapshot(nil, ""))
+	return b
+}
+
+func (b *backend) refresh(ctx context.Context) error {
+	c, err := b.provider.describe(ctx)
+	b.update(c, err)
+	return err
+}
+
+// update records the outcome of asking the server. A failure keeps the last card.
+func (b *backend) update(c card, err error) {
+	next := b.snapshot(&c, "")
+	for {
+		last := b.current.Load()
+		if err != nil {
+			next = b.snapshot(last.card, asFailure(err).Message)
+		}
+		if !b.current.CompareAndSwap(last, next) {
+			continue
+		}
+		if last.Problem == "" && next.Problem != "" {
+			b.log.Warn("model is unavailable", zap.String("problem", next.Problem))
+		} else if last.Problem != "" && next.Problem == "" {
+			b.log.Info("model is available again")
+		}
+		return
+	}
+}
+
+func (b *backend) snapshot(c *card, problem string) *Model {
+	m := &Model{
+		Name:           b.name,
+		Remote:         b.cfg.Locality != config.Local || cloudName(b.cfg.ModelName),
+		MaxReplyTokens: b.cfg.MaxReplyTokens,
+		Agentic:        b.cfg.Agentic,
+		Problem:        problem,
+		backend:        b,
+		card:           c,
+	}
+	if c != nil {
+		m.Vendor = c.Vendor
+		m.Remote = m.Remote || c.cloud
+	}
+	m.Remote = m.Remote || m.unconfirmed()
+	m.ContextSize = leastKnown(b.cfg.ContextSize, m.Vendor.ContextWindow)
+	m.Vendor.ContextWindow = m.ContextSize
+	m.Vendor.Provider = b.cfg.Provider
+	m.Vendor.Parameters = cmp.Or(m.Vendor.Parameters, sizeInName(b.cfg.ModelName), sizeInName(b.name))
+	if len(m.Vendor.Tasks) == 0 && embeddingName.MatchString(b.cfg.ModelName) {
+		m.Vendor.Tasks = []string{taskEmbedding}
+	}
+	return m
+}
+
+// unconfirmed reports whether only Ollama's silence keeps m from being local:
+// any name can be an alias of a cloud model.
+func (m *Model) unconfirmed() bool {
+	cfg := m.backend.cfg
+	return m.card == nil && cfg.Provider == config.Ollama && cfg.Locality == config.Local && !cloudName(cfg.ModelName)
+}
+
+func (m *Model) embedsOnly() bool {
+	return slices.Contains(m.Vendor.Tasks, taskEmbedding) && !slices.Contains(m.Vendor.Tasks, taskCompletion)
+}
+
+func (m *Model) toolless() bool {
+	return m.Agentic.ToolUse == "none" || m.card != nil && m.card.toolless
+}
+
+// leastKnown returns the smaller of two sizes, of which 0 means unknown.
+func leastKnown(a, b int) int {
+	if a > 0 && b > 0 {
+		return min(a, b)
+	}
+	return max(a, b, 0)
+}

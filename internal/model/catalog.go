@@ -1,0 +1,157 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"unicode"
+
+	"go.uber.org/zap"
+
+	"navrad/internal/config"
+)
+
+// Options are what a Catalog needs besides the configured models.
+type Options struct {
+	Getenv   func(string) string // [os.Getenv]
+	Parallel int                 // requests in flight to each discovered model [1]
+	Log      *zap.Logger         // [none]
+}
+
+// Catalog holds the models. It is safe for concurrent use.
+type Catalog struct {
+	configured []*backend // sorted by name
+	discovery  *discovery // nil if any model is configured
+	poller     *poller
+
+	direct, proxied *http.Client
+}
+
+// Open reads the models' keys and scripts, and uses no network. With no
+// models, the catalog holds those that Refresh finds in Ollama.
+func Open(models map[string]config.Model, opts Options) (*Catalog, error) {
+	if opts.Getenv == nil {
+		opts.Getenv = os.Getenv
+	}
+	opts.Log = cmp.Or(opts.Log, zap.NewNop())
+	c := &Catalog{poller: newPoller(), direct: newClient(nil), proxied: newClient(http.ProxyFromEnvironment)}
+
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(models)) {
+		cfg, log := models[name], opts.Log.With(zap.String("model", name))
+		p, err := c.newProvider(cfg, opts.Getenv, log)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("models.%s: %w", name, err))
+			continue
+		}
+		b := newBackend(name, cfg, p, log)
+		c.configured = append(c.configured, b)
+		c.poller.add(b.refresh, cfg.Locality)
+		if cfg.Provider == config.Script {
+			b.update(p.describe(context.Background()))
+		}
+	}
+	if len(models) == 0 {
+		cfg, err := defaultOllama(opts)
+		errs = append(errs, err)
+		c.discovery = &discovery{template: cfg, server: c.newServer(cfg, ""), log: opts.Log}
+		c.poller.add(c.discovery.refresh, cfg.Locality)
+	}
+	if err := errors.Join(errs...); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close ends any refresh and drops idle connections.
+func (c *Catalog) Close() {
+	c.poller.close()
+	c.direct.CloseIdleConnections()
+	c.proxied.CloseIdleConnections()
+}
+
+// Refresh brings the cards up to date. It is cheap to call often: it reuses
+// recent answers, and waits for a server that hangs only the first time.
+func (c *Catalog) Refresh(ctx context.Context) { c.poller.refresh(ctx) }
+
+// Models returns the models as last refreshed, sorted by name.
+func (c *Catalog) Models() []*Model {
+	backends := c.configured
+	if c.discovery != nil {
+		backends = c.discovery.backends()
+	}
+	models := make([]*Model, len(backends))
+	for i, b := range backends {
+		models[i] = b.current.Load()
+	}
+	return models
+}
+
+func (c *Catalog) newProvider(cfg config.Model, getenv func(string) string, log *zap.Logger) (provider, error) {
+	if cfg.Provider == config.Script {
+		return newScripted(cfg.Script)
+	}
+	key, err := readKey(cfg, getenv)
+	if err != nil {
+		return nil, err
+	}
+	s := c.newServer(cfg, key)
+	switch cfg.Provider {
+	case config.OpenAI:
+		return &openAI{server: s, cfg: cfg, refusals: refusals{log: log}}, nil
+	case config.Ollama:
+		return &ollama{server: s, cfg: cfg}, nil
+	case config.Anthropic:
+		return newAnthropic(s, cfg, log), nil
+	case config.Vertex:
+		return newVertex(s, cfg, log)
+	}
+	return nil, fmt.Errorf("provider %q is unknown: use openai, ollama, anthropic, vertex or script", cfg.Provider)
+}
+
+func (c *Catalog) newServer(cfg config.Model, key string) server {
+	if cfg.Locality == config.Local {
+		return server{client: c.direct, url: cfg.BaseURL, key: key}
+	}
+	return server{client: c.proxied, url: cfg.BaseURL, key: key}
+}
+
+// readKey returns the model's key, or "" if it needs none.
+func readKey(cfg config.Model, getenv func(string) string) (string, error) {
+	if cfg.Provider == config.Anthropic {
+		cfg.APIKeyEnv = cmp.Or(cfg.APIKeyEnv, "ANTHROPIC_API_KEY")
+	}
+	switch {
+	case cfg.APIKeyFile != "":
+		return readKeyFile(cfg.APIKeyFile)
+	case cfg.APIKeyEnv != "":
+		return checkKey(getenv(cfg.APIKeyEnv), "$"+cfg.APIKeyEnv)
+	}
+	return "", nil
+}
+
+func readKeyFile(path string) (string, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("api_key_file must be a readable file that holds the key: %w", err)
+	}
+	return checkKey(string(data), path)
+}
+
+func checkKey(key, source string) (string, error) {
+	key = strings.TrimSpace(key)
+	if key == "" {
+		return "", fmt.Errorf("%s holds no key: put the key there, or name its place with api_key_env or api_key_file", source)
+	}
+	if strings.ContainsFunc(key, unicode.IsControl) {
+		return "", fmt.Errorf("%s must hold the key alone, on one line", source)
+	}
+	return key, nil
+}

@@ -1,0 +1,133 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
+	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
+	"go.uber.org/zap"
+
+	"navrad/internal/chat"
+	"navrad/internal/config"
+)
+
+// samplingVersion is the last version of the API that has temperature and top_p.
+const samplingVersion = "2023-06-01"
+
+type claudeStream = ssestream.Stream[anthropic.MessageStreamEventUnion]
+
+// claude speaks the Messages API, to Anthropic or to Vertex AI.
+type claude struct {
+	server   server
+	cfg      config.Model
+	options  []option.RequestOption
+	refusals refusals
+}
+
+func newAnthropic(s server, cfg config.Model, log *zap.Logger) *claude {
+	s.url = cmp.Or(s.url, "https://api.anthropic.com")
+	return newClaude(s, cfg, log, option.WithHTTPClient(s), option.WithAPIKey(s.key))
+}
+
+// newClaude holds options for the SDK's services, which unlike its Client take
+// nothing from the environment.
+func newClaude(s server, cfg config.Model, log *zap.Logger, options ...option.RequestOption) *claude {
+	options = append(options, option.WithBaseURL(s.url), option.WithMaxRetries(0), option.WithoutOpenTelemetry())
+	return &claude{server: s, cfg: cfg, options: options, refusals: refusals{log: log}}
+}
+
+func (c *claude) describe(ctx context.Context) (card, error) {
+	described := card{Vendor: Vendor{Family: "claude", Tasks: []string{taskCompletion, taskTools}, License: "proprietary"}}
+	if c.cfg.Provider == config.Vertex { // it has no Models API
+		return described, nil
+	}
+	models := anthropic.NewModelService(c.options...)
+	info, err := models.Get(ctx, c.cfg.ModelName, anthropic.ModelGetParams{})
+	if err == nil {
+		described.ContextWindow = int(info.MaxInputTokens)
+	} else if c.cfg.BaseURL == "" || !unsupported(err) { // a proxy may serve messages alone
+		return card{}, err
+	}
+	return described, nil
+}
+
+func (c *claude) complete(ctx context.Context, req chat.Request, _ int, out *assembler) error {
+	params, err := claudeParams(req)
+	if err != nil {
+		return err
+	}
+	messages := anthropic.NewMessageService(c.options...)
+	var stream *claudeStream
+	err = c.refusals.avoid(tuning(req), func(without []string) error {
+		stream = messages.NewStreaming(ctx, params, c.tune(req, without)...)
+		return stream.Err()
+	})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	return c.read(stream, out)
+}
+
+// tune sets the fields that only some Claude models take.
+func (c *claude) tune(req chat.Request, without []string) (options []option.RequestOption) {
+	if req.Temperature != nil && !slices.Contains(without, "temperature") {
+		options = append(options, option.WithJSONSet("temperature", min(*req.Temperature, 1))) // OpenAI's goes to 2
+	}
+	if req.TopP != nil && !slices.Contains(without, "top_p") {
+		options = append(options, option.WithJSONSet("top_p", *req.TopP))
+	}
+	if len(options) > 0 && c.cfg.Provider == config.Anthropic {
+		options = append(options, option.WithHeader("anthropic-version", samplingVersion))
+	}
+	if slices.Contains(without, "tool_choice") {
+		options = append(options, option.WithJSONDel("tool_choice"))
+	}
+	return options
+}
+
+func (c *claude) read(stream *claudeStream, out *assembler) error {
+	var prompt int64
+	var stop anthropic.StopReason
+	for event := range stream.All() {
+		switch event.Type {
+		case "message_start":
+			u := event.Message.Usage
+			prompt = u.InputTokens + u.CacheCreationInputTokens + u.CacheReadInputTokens
+		case "content_block_start", "content_block_delta":
+			if err := out.add(claudePiece(event)); err != nil {
+				return err
+			}
+		case "message_delta":
+			u := event.Usage // running totals, of which the prompt's may be left out
+			prompt = max(prompt, u.InputTokens+u.CacheCreationInputTokens+u.CacheReadInputTokens)
+			out.usage = chat.Usage{PromptTokens: int(prompt), CompletionTokens: int(u.OutputTokens)}
+			stop = cmp.Or(event.Delta.StopReason, stop)
+		case "message_stop":
+			if stop == anthropic.StopReasonRefusal {
+				return rejected("Claude declined to answer: reword the task, or use another model")
+			}
+			out.cut = stop == anthropic.StopReasonMaxTokens || stop == anthropic.StopReasonModelContextWindowExceeded
+			return nil
+		}
+	}
+	if e, ok := errors.AsType[*anthropic.Error](stream.Err()); ok {
+		return c.server.embedded([]byte(e.RawJSON()))
+	}
+	return cmp.Or(stream.Err(), error(endedEarly()))
+}
+
+// claudePiece translates the start of a block, or more of it.
+func claudePiece(event anthropic.MessageStreamEventUnion) chat.Delta {
+	block, delta := event.ContentBlock, event.Delta
+	piece := chat.Delta{Content: block.Text + delta.Text, Reasoning: block.Thinking + delta.Thinking}
+	if block.Type == "tool_use" || delta.Type == "input_json_delta" {
+		f := chat.FunctionCall{Name: block.Name, Arguments: delta.PartialJSON}
+		piece.ToolCalls = []chat.ToolCall{{Index: new(int(event.Index)), ID: block.ID, Function: f}}
+	}
+	return piece
+}

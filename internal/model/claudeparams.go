@@ -1,0 +1,157 @@
+package model
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
+
+	"navrad/internal/chat"
+)
+
+// claudeParams translates a request, but for the fields that tune sets.
+func claudeParams(req chat.Request) (anthropic.MessageNewParams, error) {
+	p := anthropic.MessageNewParams{
+		Model:         req.Model,
+		MaxTokens:     int64(req.MaxTokens),
+		StopSequences: stopSequences(req),
+	}
+	var turns []claudeTurn
+	for _, m := range req.Messages {
+		switch m.Role {
+		case chat.System, "developer":
+			if strings.TrimSpace(m.Content) != "" {
+				p.System = append(p.System, anthropic.TextBlockParam{Text: m.Content})
+			}
+		case chat.User, chat.Assistant, chat.ToolRole:
+			turns = appendTurn(turns, claudeTurn{m.Role == chat.Assistant, claudeBlocks(m, len(req.Tools) > 0)})
+		default:
+			return p, invalid("a message's role must be system, user, assistant or tool")
+		}
+	}
+	if len(turns) == 0 {
+		return p, invalid("Claude needs a user message that has text")
+	}
+	if wantsJSON, schema := responseFormat(req); schema != nil {
+		p.OutputConfig.Format.Schema = schema
+	} else if wantsJSON {
+		p.System = append(p.System, anthropic.TextBlockParam{Text: "Answer with one JSON object and nothing else."})
+	}
+	if err := addClaudeTools(&p, req); err != nil {
+		return p, err
+	}
+	markForCache(&p, turns)
+	for _, t := range turns {
+		if t.assistant {
+			p.Messages = append(p.Messages, anthropic.NewAssistantMessage(t.blocks...))
+		} else {
+			p.Messages = append(p.Messages, anthropic.NewUserMessage(t.blocks...))
+		}
+	}
+	return p, nil
+}
+
+type claudeTurn struct {
+	assistant bool
+	blocks    []anthropic.ContentBlockParamUnion
+}
+
+// appendTurn joins t to the last turn if that is the same speaker's, since all
+// the results of one turn's calls must come in the next.
+func appendTurn(turns []claudeTurn, t claudeTurn) []claudeTurn {
+	if last := len(turns) - 1; last >= 0 && turns[last].assistant == t.assistant {
+		turns[last].blocks = append(turns[last].blocks, t.blocks...)
+	} else if len(t.blocks) > 0 {
+		turns = append(turns, t)
+	}
+	return turns
+}
+
+// claudeBlocks leaves out blank text, which the API refuses. Calls and results
+// become text in a request with no tools, where their blocks have no meaning.
+func claudeBlocks(m chat.Message, hasTools bool) (blocks []anthropic.ContentBlockParamUnion) {
+	blank := strings.TrimSpace(m.Content) == ""
+	switch {
+	case m.Role == chat.ToolRole && !hasTools:
+		blocks = append(blocks, anthropic.NewTextBlock("[tool result]\n"+m.Content))
+	case m.Role == chat.ToolRole:
+		result := &anthropic.ToolResultBlockParam{ToolUseID: claudeID(m.ToolCallID)}
+		if !blank {
+			result.Content = []anthropic.ToolResultBlockParamContentUnion{{OfText: &anthropic.TextBlockParam{Text: m.Content}}}
+		}
+		blocks = append(blocks, anthropic.ContentBlockParamUnion{OfToolResult: result})
+	case !blank:
+		blocks = append(blocks, anthropic.NewTextBlock(m.Content))
+	}
+	for _, call := range m.ToolCalls {
+		if hasTools {
+			blocks = append(blocks, anthropic.NewToolUseBlock(claudeID(call.ID), argumentsObject(call), call.Function.Name))
+		} else {
+			blocks = append(blocks, anthropic.NewTextBlock(fmt.Sprintf("[called %s with %s]", call.Function.Name, call.Function.Arguments)))
+		}
+	}
+	return blocks
+}
+
+var validClaudeID = regexp.MustCompile(`^[\w-]+$`)
+
+// claudeID replaces an id of another model's making that Claude would refuse.
+func claudeID(id string) string {
+	if validClaudeID.MatchString(id) {
+		return id
+	}
+	return fmt.Sprintf("call_%.12x", sha256.Sum256([]byte(id)))
+}
+
+func addClaudeTools(p *anthropic.MessageNewParams, req chat.Request) error {
+	for _, tool := range req.Tools {
+		f := tool.Function
+		// Raw values keep the order of properties, which guides a model.
+		var schema map[string]json.RawMessage
+		if len(f.Parameters) > 0 && json.Unmarshal(f.Parameters, &schema) != nil {
+			return invalid("the parameters of a tool must be a JSON Schema object")
+		}
+		if schema == nil {
+			schema = map[string]json.RawMessage{}
+		}
+		schema["type"] = json.RawMessage(`"object"`)
+		t := &anthropic.ToolParam{Name: f.Name, InputSchema: param.Override[anthropic.ToolInputSchemaParam](schema)}
+		if f.Description != "" {
+			t.Description = anthropic.String(f.Description)
+		}
+		p.Tools = append(p.Tools, anthropic.ToolUnionParam{OfTool: t})
+	}
+	switch mode, tool := toolChoice(req); {
+	case len(p.Tools) == 0:
+	case tool != "":
+		p.ToolChoice = anthropic.ToolChoiceParamOfTool(tool)
+	case mode == choiceRequired:
+		p.ToolChoice.OfAny = &anthropic.ToolChoiceAnyParam{}
+	case mode == choiceNone:
+		p.ToolChoice.OfNone = new(anthropic.NewToolChoiceNoneParam())
+	}
+	return nil
+}
+
+// markForCache uses the four breakpoints that a request may have: after the
+// tools, which teammates share; after the system prompt; where the last
+// request ended, to read the cache; and at the end, to write it.
+func markForCache(p *anthropic.MessageNewParams, turns []claudeTurn) {
+	mark := anthropic.NewCacheControlEphemeralParam()
+	if n := len(p.Tools); n > 0 {
+		p.Tools[n-1].OfTool.CacheControl = mark
+	}
+	if n := len(p.System); n > 0 {
+		p.System[n-1].CacheControl = mark
+	}
+	for _, i := range []int{len(turns) - 3, len(turns) - 1} {
+		if i >= 0 {
+			blocks := turns[i].blocks
+			*blocks[len(blocks)-1].GetCacheControl() = mark
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"navrad/internal/config"
+)
+
+// A discovery keeps a backend for each model that an Ollama holds.
+type discovery struct {
+	template config.Model
+	server   server
+	log      *zap.Logger
+
+	// shown holds Ollama's slow answers by digest. Only refresh uses it, and
+	// the poller never runs that twice at once.
+	shown map[string]ollamaShown
+
+	mu    sync.Mutex // guards found, which is replaced and never changed
+	found map[string]*backend
+}
+
+// defaultOllama reads $OLLAMA_HOST, which may leave out scheme, host or port.
+func defaultOllama(opts Options) (config.Model, error) {
+	host, port := strings.Trim(opts.Getenv("OLLAMA_HOST"), ` "'`), ""
+	if ip, err := netip.ParseAddr(host); err == nil && ip.Is6() {
+		host = "[" + host + "]"
+	}
+	if !strings.Contains(host, "://") {
+		host, port = "http://"+host, "11434"
+	}
+	u, err := url.Parse(host)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" {
+		return config.Model{}, errors.New("$OLLAMA_HOST is not an address: write it like 127.0.0.1:11434, or configure [models]")
+	}
+	name := u.Hostname()
+	ip, _ := netip.ParseAddr(name)
+	if name == "" || ip.IsUnspecified() { // an address to listen on, not to call
+		name, ip = "127.0.0.1", netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	u.Host = strings.TrimSuffix(net.JoinHostPort(name, cmp.Or(u.Port(), port)), ":")
+
+	cfg := config.Model{
+		Provider:       config.Ollama,
+		BaseURL:        strings.TrimRight(u.String(), "/"),
+		Locality:       config.Remote,
+		MaxReplyTokens: config.DefaultMaxReplyTokens,
+		Parallel:       opts.Parallel,
+	}
+	if ip.IsLoopback() || strings.EqualFold(name, "localhost") {
+		cfg.Locality = config.Local
+	}
+	return cfg, nil
+}
+
+func (d *discovery) backends() []*backend {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.SortedFunc(maps.Values(d.found), func(a, b *backend) int { return strings.Compare(a.name, b.name) })
+}
+
+func (d *discovery) refresh(ctx context.Context) error {
+	listed, err := d.server.ollamaList(ctx, ollamaHeld)
+	if err != nil {
+		for _, b := range d.backends() {
+			b.update(card{}, err)
+		}
+		return err
+	}
+	loaded, _ := d.server.ollamaList(ctx, ollamaLoaded) // the window has a default
+
+	found, shown := map[string]*backend{}, map[string]ollamaShown{}
+	for _, entry := range listed {
+		b := d.backend(entry.Name)
+		found[entry.Name] = b
+		s, ok := d.shown[entry.Digest]
+		if !ok || entry.Digest == "" {
+			if s, err = d.server.ollamaShow(ctx, entry.Name); err != nil {
+				b.update(card{}, err)
+				continue
+			}
+		}
+		shown[entry.Digest] = s
+		c := s.card(s.windowToAsk(0, loaded.find(entry.Name).ContextLength))
+		c.cloud = c.cloud || entry.RemoteHost != ""
+		b.update(c, nil)
+	}
+	d.shown = shown
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.found = found
+	return nil
+}
+
+// backend returns the backend that name already has, whose slots may be in
+// use, or else a new one.
+func (d *discovery) backend(name string) *backend {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if b, ok := d.found[name]; ok {
+		return b
+	}
+	cfg := d.template
+	cfg.ModelName = name
+	return newBackend(name, cfg, &ollama{server: d.server, cfg: cfg}, d.log.With(zap.String("model", name)))
+}

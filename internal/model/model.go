@@ -1,0 +1,138 @@
+// Package model knows the models that teammates can use: what each is good
+// for, where it runs, which suits a task, and how to ask it for a reply.
+package model
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"navrad/internal/chat"
+	"navrad/internal/config"
+)
+
+// A server may have to load a model and read a long prompt before its first
+// word, and Ollama is silent for as long as a model writes a tool call.
+const (
+	firstPieceWait = 10 * time.Minute
+	nextPieceWait  = 5 * time.Minute
+)
+
+// Model is what was known of a model at one moment. It never changes.
+type Model struct {
+	Name           string
+	Remote         bool
+	ContextSize    int // the served window; 0 if unknown
+	MaxReplyTokens int
+	Vendor         Vendor
+	Agentic        config.Agentic
+	Problem        string // why its server does not answer, or ""
+
+	backend *backend
+	card    *card // nil until its server has answered
+}
+
+// Vendor is the layer of a model's card that comes from its server.
+type Vendor struct {
+	Provider      string   `json:"provider"`
+	Family        string   `json:"family,omitempty"`
+	Parameters    string   `json:"parameters,omitempty"`
+	Quantization  string   `json:"quantization,omitempty"`
+	ContextWindow int      `json:"context_window,omitempty"` // as served
+	Tasks         []string `json:"tasks,omitempty"`
+	License       string   `json:"license,omitempty"`
+}
+
+// Complete waits for one of the model's slots and asks it for a reply, handing
+// each piece to emit unless that is nil. After a failure the reply holds what
+// had arrived. The error is ctx's, emit's, or a *chat.Error.
+func (m *Model) Complete(ctx context.Context, req chat.Request, emit func(chat.Delta) error) (chat.Reply, error) {
+	b := m.backend
+	select {
+	case b.slots <- struct{}{}:
+		defer func() { <-b.slots }()
+	case <-ctx.Done():
+		return chat.Reply{}, ctx.Err()
+	}
+	req.Model = b.cfg.ModelName
+	req.MaxTokens = cmp.Or(max(req.MaxTokens, 0), m.MaxReplyTokens, config.DefaultMaxReplyTokens)
+
+	// The cause that ends a call early is kept apart from the provider's
+	// error, which is then only its echo.
+	callCtx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	stall := time.AfterFunc(firstPieceWait, func() { abort(unreachable("the model's server stopped sending its reply")) })
+	defer stall.Stop()
+	out := newAssembler(req, func(piece chat.Delta) error {
+		defer stall.Reset(nextPieceWait)
+		if emit == nil {
+			return nil
+		}
+		err := emit(piece)
+		if err != nil {
+			abort(err)
+		}
+		return err
+	})
+
+	err := m.confirmLocal(callCtx)
+	if err == nil {
+		err = b.provider.complete(callCtx, req, m.ContextSize, out)
+	}
+	if err == nil || errors.Is(err, errFull) {
+		err = out.finish()
+	}
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		err = ctx.Err()
+	case callCtx.Err() != nil:
+		err = context.Cause(callCtx)
+	default:
+		err = asFailure(err)
+	}
+	return out.reply(), err
+}
+
+// confirmLocal keeps a prompt that was cleared for a local model from one that
+// has turned out to run in Ollama's cloud, or whose server has yet to say.
+func (m *Model) confirmLocal(ctx context.Context) error {
+	if m.Remote {
+		return nil
+	}
+	if m.backend.current.Load().card == nil {
+		if err := m.backend.refresh(ctx); err != nil {
+			return err
+		}
+	}
+	if m.backend.current.Load().Remote {
+		return rejected("model %q runs in Ollama's cloud, and was chosen as a local one: choose a model again", m.Name)
+	}
+	return nil
+}
+
+func asFailure(err error) *chat.Error {
+	if failure, ok := errors.AsType[*chat.Error](err); ok {
+		return failure
+	}
+	return unreachable("no reply from the model's server (%v): check that it is running at base_url", err)
+}
+
+func unreachable(format string, args ...any) *chat.Error {
+	return &chat.Error{Status: http.StatusBadGateway, Code: chat.CodeUnreachable, Message: fmt.Sprintf(format, args...)}
+}
+
+func rejected(format string, args ...any) *chat.Error {
+	return &chat.Error{Status: http.StatusBadRequest, Code: chat.CodeRejected, Message: fmt.Sprintf(format, args...)}
+}
+
+func invalid(format string, args ...any) *chat.Error {
+	return &chat.Error{Status: http.StatusBadRequest, Code: chat.CodeInvalid, Message: fmt.Sprintf(format, args...)}
+}
+
+func endedEarly() *chat.Error {
+	return unreachable("the model's server ended its reply before it was complete")
+}

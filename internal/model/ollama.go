@@ -1,0 +1,154 @@
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+
+	"navrad/internal/chat"
+	"navrad/internal/config"
+)
+
+// ollama speaks Ollama's own /api/chat. Its /v1 can neither set the window nor
+// stop it from silently dropping the start of a long conversation.
+type ollama struct {
+	server server
+	cfg    config.Model
+}
+
+type ollamaRequest struct {
+	Model    string          `json:"model"`
+	Messages []ollamaMessage `json:"messages"`
+	Tools    []chat.Tool     `json:"tools,omitempty"`
+	Format   any             `json:"format,omitempty"`
+	Options  ollamaOptions   `json:"options"`
+	Stream   bool            `json:"stream"`
+
+	// Both default to true, and must be sent as false.
+	Truncate bool `json:"truncate"`
+	Shift    bool `json:"shift"`
+}
+
+type ollamaOptions struct {
+	NumCtx      int      `json:"num_ctx,omitempty"`
+	NumPredict  int      `json:"num_predict"`
+	Temperature *float64 `json:"temperature,omitempty"`
+	TopP        *float64 `json:"top_p,omitempty"`
+	Seed        *int64   `json:"seed,omitempty"`
+	Stop        []string `json:"stop,omitempty"`
+}
+
+type ollamaMessage struct {
+	Role       string       `json:"role"`
+	Content    string       `json:"content"`
+	Thinking   string       `json:"thinking,omitempty"`
+	ToolCalls  []ollamaCall `json:"tool_calls,omitempty"`
+	ToolName   string       `json:"tool_name,omitempty"`
+	ToolCallID string       `json:"tool_call_id,omitempty"`
+}
+
+type ollamaCall struct {
+	ID       string `json:"id,omitempty"`
+	Function struct {
+		Name      string          `json:"name"`
+		Arguments json.RawMessage `json:"arguments"`
+	} `json:"function"`
+}
+
+func (o *ollama) describe(ctx context.Context) (card, error) {
+	shown, err := o.server.ollamaShow(ctx, o.cfg.ModelName)
+	if err != nil {
+		return card{}, err
+	}
+	if cloudName(o.cfg.ModelName) { // the cloud itself answered, and names no remote
+		shown.RemoteModel = o.cfg.ModelName
+	}
+	loaded, _ := o.server.ollamaList(ctx, ollamaLoaded) // the window has a default
+	return shown.card(shown.windowToAsk(o.cfg.ContextSize, loaded.find(o.cfg.ModelName).ContextLength)), nil
+}
+
+func (o *ollama) complete(ctx context.Context, req chat.Request, window int, out *assembler) error {
+	body, err := o.server.send(ctx, "/api/chat", newOllamaRequest(req, window))
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+
+	lines := newLineScanner(body)
+	for lines.Scan() {
+		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
+			continue
+		}
+		if done, err := o.readChunk(lines.Bytes(), out); done || err != nil {
+			return err
+		}
+	}
+	return cmp.Or(lines.Err(), error(endedEarly()))
+}
+
+func (o *ollama) readChunk(data []byte, out *assembler) (done bool, err error) {
+	var chunk struct {
+		Error   any
+		Message struct {
+			Content   string
+			Thinking  string
+			ToolCalls []chat.ToolCall `json:"tool_calls"`
+		}
+		Done       bool
+		DoneReason string `json:"done_reason"`
+		Prompt     int    `json:"prompt_eval_count"`
+		Completion int    `json:"eval_count"`
+	}
+	if json.Unmarshal(data, &chunk) != nil {
+		return false, malformed()
+	}
+	if chunk.Error != nil {
+		return false, o.server.embedded(data)
+	}
+	if chunk.Done {
+		out.usage = chat.Usage{PromptTokens: chunk.Prompt, CompletionTokens: chunk.Completion}
+		out.cut = chunk.DoneReason == finishLength
+	}
+	m := chunk.Message
+	return chunk.Done, out.addWhole(chat.Delta{Content: m.Content, Reasoning: m.Thinking, ToolCalls: m.ToolCalls})
+}
+
+func newOllamaRequest(req chat.Request, window int) ollamaRequest {
+	wire := ollamaRequest{Model: req.Model, Stream: true, Options: ollamaOptions{
+		NumCtx:      window,
+		NumPredict:  req.MaxTokens,
+		Temperature: req.Temperature,
+		TopP:        req.TopP,
+		Seed:        req.Seed,
+		Stop:        stopSequences(req),
+	}}
+	// Ollama has no tool_choice, but cannot call a tool that it is not shown.
+	mode, only := toolChoice(req)
+	for _, tool := range req.Tools {
+		if mode != choiceNone && (only == "" || only == tool.Function.Name) {
+			wire.Tools = append(wire.Tools, tool)
+		}
+	}
+	if wantsJSON, schema := responseFormat(req); schema != nil {
+		wire.Format = schema
+	} else if wantsJSON {
+		wire.Format = "json"
+	}
+
+	toolOf := map[string]string{}
+	for _, m := range req.Messages {
+		next := ollamaMessage{Role: m.Role, Content: m.Content, Thinking: m.Reasoning}
+		if m.Role == chat.ToolRole {
+			next.ToolCallID, next.ToolName = m.ToolCallID, toolOf[m.ToolCallID]
+		}
+		for _, call := range m.ToolCalls {
+			toolOf[call.ID] = call.Function.Name
+			c := ollamaCall{ID: call.ID}
+			c.Function.Name, c.Function.Arguments = call.Function.Name, argumentsObject(call)
+			next.ToolCalls = append(next.ToolCalls, c)
+		}
+		wire.Messages = append(wire.Messages, next)
+	}
+	return wire
+}

@@ -1,0 +1,46 @@
+package model
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"navrad/internal/chat"
+	"navrad/internal/model/script"
+)
+
+// scripted stands in for a model by replaying a file.
+type scripted struct{ file *script.File }
+
+func newScripted(path string) (scripted, error) {
+	file, err := script.Load(path)
+	return scripted{file}, err
+}
+
+func (scripted) describe(context.Context) (card, error) {
+	return card{Vendor: Vendor{Family: "scripted: replays a file, not a real model", Tasks: []string{taskCompletion, taskTools}}}, nil
+}
+
+func (s scripted) complete(ctx context.Context, req chat.Request, _ int, out *assembler) error {
+	if mode, _ := toolChoice(req); mode == choiceNone {
+		req.Tools = nil
+	}
+	reply, delay, err := s.file.Reply(req)
+	if err != nil {
+		return rejected("%v", err)
+	}
+	select {
+	case <-time.After(delay):
+	case <-ctx.Done():
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	out.usage, out.cut = reply.Usage, reply.FinishReason == finishLength
+	for word := range strings.SplitAfterSeq(reply.Message.Content, " ") {
+		if err := out.add(chat.Delta{Content: word}); err != nil {
+			return err
+		}
+	}
+	return out.addWhole(chat.Delta{ToolCalls: reply.Message.ToolCalls})
+}

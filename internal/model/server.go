@@ -1,0 +1,174 @@
+package model
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"navrad/internal/chat"
+)
+
+const (
+	maxBodyBytes  = 64 << 20 // a stream spends a few hundred bytes on each token
+	maxLineBytes  = 8 << 20
+	maxErrorBytes = 64 << 10
+)
+
+// newClient follows no redirects, which would take a prompt to another host.
+func newClient(proxy func(*http.Request) (*url.URL, error)) *http.Client {
+	return &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			Proxy:               proxy,
+			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+			TLSHandshakeTimeout: 10 * time.Second,
+			ForceAttemptHTTP2:   true,
+			MaxIdleConnsPerHost: 32,
+			// llama.cpp and vLLM drop a connection after five idle seconds,
+			// and a POST that meets the drop cannot be replayed.
+			IdleConnTimeout: 4 * time.Second,
+		},
+	}
+}
+
+// A server is where a model is reached over HTTP.
+type server struct {
+	client *http.Client
+	url    string
+	key    string // "" if it needs none
+}
+
+// A statusError is a server's answer other than a success.
+type statusError struct {
+	status  int // as the server sent it
+	failure *chat.Error
+}
+
+func (e *statusError) Error() string { return e.failure.Message }
+func (e *statusError) Unwrap() error { return e.failure }
+
+// answered reports whether err comes from a server that was reached.
+func answered(err error) bool { return errors.As(err, new(*statusError)) }
+
+// unsupported reports whether err comes from a working server that has no
+// such endpoint, or keeps it from this key.
+func unsupported(err error) bool {
+	e, ok := errors.AsType[*statusError](err)
+	return ok && e.failure.Code == chat.CodeRejected && e.status != http.StatusUnauthorized
+}
+
+// Do sends req. Any answer but a success is a *statusError.
+func (s server) Do(req *http.Request) (*http.Response, error) {
+	resp, err := s.client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		defer resp.Body.Close()
+		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes)) // the status is enough
+		return nil, s.failure(resp.StatusCode, resp.Header, body)
+	}
+	resp.Body = http.MaxBytesReader(nil, resp.Body, maxBodyBytes)
+	return resp, nil
+}
+
+// send posts body as JSON, or with a nil body makes a GET.
+func (s server) send(ctx context.Context, path string, body any) (io.ReadCloser, error) {
+	method, data := http.MethodGet, []byte(nil)
+	if body != nil {
+		var err error
+		if data, err = json.Marshal(body); err != nil {
+			return nil, invalid("the request is not valid JSON: %v", err)
+		}
+		method = http.MethodPost
+	}
+	req, err := http.NewRequestWithContext(ctx, method, s.url+path, bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	if body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	if s.key != "" {
+		req.Header.Set("Authorization", "Bearer "+s.key)
+	}
+	resp, err := s.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
+}
+
+// ask is send for a JSON answer. One of another shape counts as unsupported.
+func (s server) ask(ctx context.Context, path string, body, answer any) error {
+	r, err := s.send(ctx, path, body)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	data, err := io.ReadAll(r)
+	if err == nil && json.Unmarshal(data, answer) != nil {
+		return &statusError{http.StatusOK, rejected("the answer to %s is not the JSON expected: check provider and base_url", path)}
+	}
+	return err
+}
+
+// failure classifies an answer, adds the fix, and keeps the key out of it.
+func (s server) failure(status int, header http.Header, body []byte) error {
+	if s.key != "" {
+		body = bytes.ReplaceAll(body, []byte(s.key), []byte("[key]"))
+	}
+	e := chat.Classify(status, header, body)
+	switch {
+	case status == http.StatusUnauthorized: // its text often quotes part of the key
+		e = rejected("the model's server refused the credentials (401): check api_key_env, api_key_file or credentials_file")
+	case status == http.StatusForbidden, e.Code == chat.CodeRefused:
+		e = rejected("%s: check that the key may use this model", strings.TrimSuffix(e.Message, "."))
+	case status == http.StatusNotFound:
+		e = rejected("%s: check base_url and model_name, and that the server has the model", strings.TrimSuffix(e.Message, "."))
+	case status < http.StatusBadRequest:
+		e = rejected("the model's server answered with a redirect (%d), which is not followed: set base_url to the final address", status)
+	}
+	return &statusError{status, e}
+}
+
+var statusOfType = map[string]int{
+	"invalid_request_error": http.StatusBadRequest,
+	"rate_limit_error":      http.StatusTooManyRequests,
+	"overloaded_error":      http.StatusServiceUnavailable,
+}
+
+// embedded classifies an error that came inside a success.
+func (s server) embedded(body []byte) error {
+	var wire struct {
+		Error struct {
+			Code int
+			Type string
+		}
+	}
+	_ = json.Unmarshal(body, &wire) // either field may be missing, or of another type
+	status := wire.Error.Code
+	if status < http.StatusBadRequest || status > 599 {
+		status = cmp.Or(statusOfType[wire.Error.Type], http.StatusInternalServerError)
+	}
+	return s.failure(status, nil, body)
+}
+
+func newLineScanner(r io.Reader) *bufio.Scanner {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, maxLineBytes)
+	return lines
+}
+
+func malformed() *chat.Error {
+	return unreachable("the model's server sent a reply that cannot be read: check provider and base_url")
+}
