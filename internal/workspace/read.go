@@ -86,12 +86,12 @@ func (f *file) excerpt(ctx context.Context, q ReadQuery) (ReadResult, error) {
 		total, taken int
 		full         bool
 	)
-	err := f.eachLine(ctx, func(raw []byte, _ bool) bool {
+	err := f.eachLine(ctx, func(raw []byte, whole bool) bool {
 		if total++; total < first || full {
 			return true
 		}
 		line := valid(string(raw))
-		if full = content.Len()+len(line) > room; full {
+		if full = !whole || content.Len()+len(line) > room; full {
 			if taken > 0 {
 				return true
 			}

@@ -107,9 +107,12 @@ func (s *Set) workspace(asked string, top place) (*Workspace, bool) {
 	if len(around) == 0 {
 		return nil, false
 	}
-	// Dir would give away a labelled name that the caller did not know.
-	if filepath.Base(asked) != filepath.Base(top.path) && s.place(filepath.Dir(top.path)).label.Confidentiality > ifc.Public {
-		return nil, false
+	// Through a link, Dir could give away a confidential name that the caller did not know.
+	for path := top.path; path != "/"; path = filepath.Dir(path) {
+		known := slices.Contains(strings.Split(asked, "/"), filepath.Base(path))
+		if !known && s.place(filepath.Dir(path)).label.Confidentiality > ifc.Public {
+			return nil, false
+		}
 	}
 	w := &Workspace{set: s, root: slices.Min(around), top: top}
 	v, err := w.visit(new(ifc.Reader))
