@@ -33,6 +33,7 @@ tmp_dir = "%[1]s/run/libpod/tmp"
 lock_type = "file"
 events_logger = "none"
 conmon_path = ["%[2]s/conmon", "/usr/bin/conmon", "/usr/libexec/podman/conmon"]
+%[3]s
 `
 
 // configure lays out Dir and sets Env.
@@ -42,6 +43,10 @@ func (s *Service) configure() error {
 		return err
 	}
 	bin := filepath.Dir(s.binary)
+	var runtime string
+	if _, err := os.Stat("/sys/fs/cgroup/unified"); err == nil {
+		runtime = `runtime = "runc"` // crun refuses hybrid cgroups
+	}
 	s.Env = []string{
 		"PATH=" + bin + ":" + os.Getenv("PATH"),
 		"USER=" + account.Username,
@@ -55,7 +60,7 @@ func (s *Service) configure() error {
 		os.Chmod(s.Dir, 0o755),
 		os.Chown(s.Dir, s.UID, s.GID),
 		s.mkdir("home"), s.mkdir("tmp"), s.mkdir("run"),
-		os.WriteFile(s.Dir+"/containers.conf", fmt.Appendf(nil, containersConf, s.Dir, bin), 0o644),
+		os.WriteFile(s.Dir+"/containers.conf", fmt.Appendf(nil, containersConf, s.Dir, bin, runtime), 0o644),
 		os.WriteFile(s.Dir+"/storage.conf", fmt.Appendf(nil, storageConf, s.Dir), 0o644),
 	)
 }

@@ -44,14 +44,14 @@ type Driver struct {
 	starting chan struct{} // a semaphore: a start can be cancelled while it waits here, but not in Podman
 
 	// What the start-up probe settled on.
-	runtime     string // empty for Podman's default
 	network     network
 	controllers []string // of cgroups, that Podman can use
 	isolation   sandbox.Isolation
 }
 
 // Driver returns a driver once a probe container has shown what holds on this
-// host. The gateway must be listening.
+// host. The gateway must be listening. Driver may restart a service that Connect
+// started, so no other use of the Engine may overlap it.
 func (e *Engine) Driver(ctx context.Context, options Options) (*Driver, error) {
 	if options.Instance == "" || options.Image == "" {
 		return nil, errors.New("a Podman driver needs an instance and an image")
@@ -60,7 +60,7 @@ func (e *Engine) Driver(ctx context.Context, options Options) (*Driver, error) {
 		return nil, err
 	}
 	d := &Driver{api: e.api, options: options, starting: make(chan struct{}, max(4, runtime.NumCPU()))}
-	if err := d.settle(ctx); err != nil {
+	if err := d.settle(ctx, e.service); err != nil {
 		return nil, err
 	}
 	return d, nil

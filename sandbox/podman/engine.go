@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 )
 
-// Engine is a connection to a Podman API service. It is safe for concurrent use.
+// Engine is a connection to a Podman API service.
 type Engine struct {
 	api     *client
 	service *service // nil unless this process started it

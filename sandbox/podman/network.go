@@ -37,7 +37,7 @@ func (o Options) networks() ([]string, error) {
 }
 
 // network describes the named network, or says why it cannot be had.
-func (o Options) network(name, podmanVersion string) (network, error) {
+func (o Options) network(name string, podman info) (network, error) {
 	port := strconv.Itoa(o.Port)
 	switch {
 	case name == networkNone:
@@ -51,8 +51,8 @@ func (o Options) network(name, podmanVersion string) (network, error) {
 			gateway: "http://10.0.2.2:" + port,
 			opens:   "every port on the host's loopback, a model server's too, and the outside network",
 		}, nil
-	case !atLeast(podmanVersion, 4, 4):
-		return network{}, fmt.Errorf("it needs Podman 4.4 or later, and this is %s; set container_network = \"none\"", podmanVersion)
+	case !atLeast(podman.Version.Version, 4, 4):
+		return network{}, fmt.Errorf("it needs Podman 4.4 or later, and this is %s; set container_network = \"none\"", podman.Version.Version)
 	}
 	return network{
 		name:    name,

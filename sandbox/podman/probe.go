@@ -1,12 +1,11 @@
 package podman
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -17,9 +16,6 @@ import (
 
 const probeLifetime = 30 * time.Second
 
-// errUnusable marks a failure that no other runtime would cure.
-var errUnusable = errors.New("the probe container ran")
-
 // findings is what one probe showed.
 type findings struct {
 	probe.Report
@@ -29,9 +25,9 @@ type findings struct {
 	silent string
 }
 
-// settle finds a network, a runtime and limits with which a container starts
+// settle finds a runtime, limits and a network with which a container starts
 // and reaches the gateway, and records what holds in it.
-func (d *Driver) settle(ctx context.Context) error {
+func (d *Driver) settle(ctx context.Context, own *service) error {
 	names, err := d.options.networks()
 	if err != nil {
 		return err
@@ -40,38 +36,68 @@ func (d *Driver) settle(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("ask Podman about its host: %w", err)
 	}
+	d.network, _ = d.options.network(networkNone, podman) // always to be had
+	found, err := d.tryRuntimes(ctx, podman, own)
+	if err != nil {
+		return err
+	}
 	var failures []error
 	for _, name := range names {
-		found, err := d.tryNetwork(ctx, name, podman)
-		if err == nil {
-			d.isolation = d.assess(found, podman)
-			for _, failure := range failures {
-				d.isolation.Notes = append(d.isolation.Notes, "passed over "+failure.Error())
+		if name != networkNone { // which is first if named, and has just been probed
+			if d.network, err = d.options.network(name, podman); err == nil {
+				found, err = d.probe(ctx)
 			}
-			return nil
 		}
-		failures = append(failures, fmt.Errorf("network %s: %w", name, err))
-		// A host that starts no container without a network starts none with one.
-		if ctx.Err() != nil || name == networkNone && found.GatewayError == "" {
-			break
+		if err == nil && found.GatewayError != "" {
+			err = errors.New(found.GatewayError)
 		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("network %s: %w", name, err))
+			continue
+		}
+		d.isolation = d.assess(found, podman)
+		for _, failure := range failures {
+			d.isolation.Notes = append(d.isolation.Notes, "passed over "+failure.Error())
+		}
+		return nil
 	}
-	return fmt.Errorf("probe Podman: %w", errors.Join(failures...))
+	return fmt.Errorf("no container reaches the gateway: %w", errors.Join(failures...))
 }
 
-func (d *Driver) tryNetwork(ctx context.Context, name string, podman info) (found findings, err error) {
-	if d.network, err = d.options.network(name, podman.Version.Version); err != nil {
-		return found, err
+// tryRuntimes starts with Podman's default, which may refuse this host's cgroups.
+// It can try others only in a service of this process's own.
+func (d *Driver) tryRuntimes(ctx context.Context, podman info, own *service) (findings, error) {
+	found, err := d.tryLimits(ctx, podman)
+	if err == nil {
+		return found, nil
 	}
+	failures := fmt.Errorf("with %s: %w", podman.Host.OCIRuntime.Name, err)
+	for _, name := range []string{"crun", "runc"} {
+		if _, missing := exec.LookPath(name); missing != nil || own == nil || name == podman.Host.OCIRuntime.Name || ctx.Err() != nil {
+			continue
+		}
+		if err = own.useRuntime(ctx, d.api, name); err == nil {
+			found, err = d.tryLimits(ctx, podman)
+		}
+		if err == nil {
+			return found, nil
+		}
+		failures = errors.Join(failures, fmt.Errorf("with %s: %w", name, err))
+	}
+	fix := "if the runtime is at fault, install runc or crun and name it in containers.conf, as runtime under [engine]"
+	if podman.Host.Security.Rootless {
+		fix += "; rootless Podman also needs ranges in /etc/subuid and /etc/subgid, and `loginctl enable-linger`"
+	}
+	return findings{}, fmt.Errorf("no container runs: %w\n%s", failures, fix)
+}
+
+func (d *Driver) tryLimits(ctx context.Context, podman info) (findings, error) {
 	d.controllers = usableControllers(podman)
-	found, err = d.tryRuntimes(ctx, podman)
+	found, err := d.probe(ctx)
 	// Without a systemd session, Podman lists controllers that it may not use.
 	if err != nil && podman.Host.Security.Rootless && len(d.controllers) > 0 && strings.Contains(err.Error(), "cgroup") {
 		d.controllers = nil
-		found, err = d.tryRuntimes(ctx, podman)
-	}
-	if err == nil && found.silent == "" && !found.Gateway {
-		err = fmt.Errorf("a container cannot reach the gateway: %s", found.GatewayError)
+		return d.probe(ctx)
 	}
 	return found, err
 }
@@ -84,25 +110,6 @@ func usableControllers(podman info) []string {
 		return nil
 	}
 	return []string{"memory", "cpu", "pids"} // Podman drops what the kernel lacks
-}
-
-// tryRuntimes starts with Podman's default, which may refuse this host's cgroups.
-func (d *Driver) tryRuntimes(ctx context.Context, podman info) (findings, error) {
-	preferred := podman.Host.OCIRuntime.Name
-	others := slices.DeleteFunc([]string{"crun", "runc"}, func(name string) bool { return name == preferred })
-	var failures []error
-	for _, d.runtime = range append([]string{""}, others...) {
-		found, err := d.probe(ctx)
-		if err == nil || errors.Is(err, errUnusable) || ctx.Err() != nil {
-			return found, err
-		}
-		failures = append(failures, fmt.Errorf("with %s: %w", cmp.Or(d.runtime, preferred), err))
-	}
-	err := fmt.Errorf("no container starts: %w", errors.Join(failures...))
-	if podman.Host.Security.Rootless {
-		err = fmt.Errorf("%w\nrootless Podman needs ranges in /etc/subuid and /etc/subgid, and `loginctl enable-linger`", err)
-	}
-	return findings{}, err
 }
 
 // probe asks the agent in a container what it is confined to.
@@ -120,7 +127,7 @@ func (d *Driver) probe(ctx context.Context) (findings, error) {
 		return findings{}, err
 	}
 	if exit.Cause == sandbox.OutOfMemory {
-		return findings{}, fmt.Errorf("%w out of memory; raise container_memory", errUnusable)
+		return findings{}, errors.New("the probe ran out of memory; raise container_memory")
 	}
 	// Another program's JSON would decode too, but would say nothing of the gateway.
 	var found findings

@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -35,8 +36,9 @@ var notInherited = []string{
 // service is `podman system service`, kept running as a child of this process.
 type service struct {
 	binary, socket string
+	log            *zap.Logger
 	stop           context.CancelFunc
-	done           chan struct{}
+	keeper         sync.WaitGroup
 }
 
 // launch starts a service and connects to it.
@@ -49,36 +51,49 @@ func launch(ctx context.Context, runDir string, log *zap.Logger) (*Engine, error
 	if err := os.MkdirAll(runDir, 0o700); err != nil {
 		return nil, fmt.Errorf("start Podman service: %w", err)
 	}
-	life, stop := context.WithCancel(context.Background())
-	s := &service{
-		binary: binary,
-		socket: filepath.Join(runDir, "podman-"+suffix()+".sock"),
-		stop:   stop,
-		done:   make(chan struct{}),
+	s := &service{binary: binary, socket: filepath.Join(runDir, "podman-"+suffix()+".sock"), log: log}
+	e := &Engine{api: newClient(s.socket), service: s, log: log}
+	if err := s.start(ctx, e.api); err != nil {
+		return nil, errors.Join(err, e.Close())
 	}
+	return e, nil
+}
+
+// start returns once api can reach the service, which from then on is restarted
+// whenever it ends. flags are podman's global ones.
+func (s *service) start(ctx context.Context, api *client, flags ...string) error {
+	life, stop := context.WithCancel(context.Background())
+	s.stop = stop
 	starting, failed := context.WithCancelCause(ctx)
 	defer failed(nil)
-	go func() {
-		defer close(s.done)
+	s.keeper.Go(func() {
 		for life.Err() == nil {
-			err := s.run(life)
+			err := s.run(life, flags)
 			if life.Err() == nil && starting.Err() != nil {
-				log.Warn("restarting the Podman service", zap.Error(err))
+				s.log.Warn("restarting the Podman service", zap.Error(err))
 			}
 			failed(err)
 			sleep(life, restartDelay)
 		}
-	}()
-	e := &Engine{api: newClient(s.socket), service: s, log: log}
-	if err := e.api.await(starting); err != nil {
-		return nil, errors.Join(fmt.Errorf("start Podman service: %w; see whether `podman info` works", err), e.Close())
+	})
+	if err := api.await(starting); err != nil {
+		return fmt.Errorf("start Podman service: %w; see whether `podman info` works", err)
 	}
-	log.Debug("started a Podman service", zap.String("socket", s.socket))
-	return e, nil
+	s.log.Debug("started a Podman service", zap.String("socket", s.socket), zap.Strings("flags", flags))
+	return nil
+}
+
+// useRuntime restarts the service, since the API has no working way to choose a
+// container's OCI runtime.
+func (s *service) useRuntime(ctx context.Context, api *client, name string) error {
+	if err := s.close(); err != nil {
+		return err
+	}
+	return s.start(ctx, api, "--runtime="+name)
 }
 
 // run runs the service once, and says why it ended.
-func (s *service) run(ctx context.Context) error {
+func (s *service) run(ctx context.Context, flags []string) error {
 	// Pdeathsig fires when the thread that started the child ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -87,7 +102,8 @@ func (s *service) run(ctx context.Context) error {
 		return err
 	}
 	// The way through /proc fits in a socket address, however long the folder's path.
-	cmd := exec.CommandContext(ctx, s.binary, "system", "service", "--time=0", "unix:///proc/self/cwd/"+filepath.Base(s.socket))
+	args := []string{"system", "service", "--time=0", "unix:///proc/self/cwd/" + filepath.Base(s.socket)}
+	cmd := exec.CommandContext(ctx, s.binary, slices.Concat(flags, args)...)
 	cmd.Dir = filepath.Dir(s.socket)
 	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
@@ -109,7 +125,7 @@ func (s *service) run(ctx context.Context) error {
 
 func (s *service) close() error {
 	s.stop()
-	<-s.done
+	s.keeper.Wait()
 	return s.removeSocket()
 }
 

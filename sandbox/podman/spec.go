@@ -30,7 +30,6 @@ type containerSpec struct {
 	Name    string            `json:"name"`
 	Image   string            `json:"image"`
 	Command []string          `json:"command,omitempty"`
-	Runtime string            `json:"oci_runtime,omitempty"`
 	Labels  map[string]string `json:"labels"`
 	Timeout int64             `json:"timeout"`
 
@@ -113,7 +112,6 @@ func (d *Driver) containerSpec(spec sandbox.Spec, command ...string) containerSp
 		Name:    "navra-" + spec.Attempt + "-" + suffix(),
 		Image:   d.options.Image,
 		Command: command,
-		Runtime: d.runtime,
 		Labels:  d.labels(spec),
 		// The driver keeps the time. This is for when the daemon is dead, and has
 		// a second to spare because conmon's timer can fire early.
