@@ -49,10 +49,15 @@ func (f *file) decode(k key, value any, out reflect.Value) {
 func (f *file) decodeSection(section key, table map[string]any, out reflect.Value) {
 	known := fields(out.Type())
 	for _, name := range slices.Sorted(maps.Keys(table)) {
-		if field, ok := known[name]; ok {
-			f.decode(section.child(name), table[name], out.FieldByIndex(field.Index))
-		} else {
-			f.fail(section.child(name), "unknown key: %s", advice(name, slices.Sorted(maps.Keys(known))))
+		k := section.child(name)
+		_, isTable := table[name].(map[string]any)
+		switch field, ok := known[name]; {
+		case ok:
+			f.decode(k, table[name], out.FieldByIndex(field.Index))
+		case isTable && out.Type() == reflect.TypeFor[Model]() && strings.ContainsAny(name, "0123456789"):
+			f.fail(k, `a model's name with a dot in it needs quotes, as in [models."qwen2.5"]`)
+		default:
+			f.fail(k, "unknown key: %s", advice(name, slices.Sorted(maps.Keys(known))))
 		}
 	}
 }

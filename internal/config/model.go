@@ -15,7 +15,10 @@ import (
 
 const maxModelName = 64
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var (
+	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	regionName   = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
+)
 
 func (f *file) settleModels(models map[string]Model, maxParallel int) {
 	for _, name := range slices.Sorted(maps.Keys(models)) {
@@ -50,13 +53,14 @@ func (f *file) settleModels(models map[string]Model, maxParallel int) {
 
 // settleProvider settles the keys that say how a model is reached.
 func (f *file) settleProvider(k key, m *Model) {
+	served := []string{OpenAI, Ollama, Anthropic, Vertex}
 	for _, use := range []struct {
 		name, value string
 		providers   []string
 	}{
-		{"base_url", m.BaseURL, []string{OpenAI, Ollama, Anthropic, Vertex}},
-		{"api_key_env", m.APIKeyEnv, []string{OpenAI, Ollama, Anthropic}},
-		{"api_key_file", m.APIKeyFile, []string{OpenAI, Ollama, Anthropic}},
+		{"base_url", m.BaseURL, served},
+		{"api_key_env", m.APIKeyEnv, served},
+		{"api_key_file", m.APIKeyFile, served},
 		{"script", m.Script, []string{Script}},
 		{"project", m.Project, []string{Vertex}},
 		{"region", m.Region, []string{Vertex}},
@@ -74,6 +78,9 @@ func (f *file) settleProvider(k key, m *Model) {
 	if m.APIKeyEnv != "" && m.APIKeyFile != "" {
 		f.fail(k.child("api_key_file"), "api_key_env is set too: keep one of them")
 	}
+	if m.CredentialsFile != "" && m.APIKeyEnv+m.APIKeyFile != "" {
+		f.fail(k.child("credentials_file"), "has no effect beside api_key_env or api_key_file: keep one of them")
+	}
 	m.APIKeyFile = f.path(k.child("api_key_file"), m.APIKeyFile)
 	m.CredentialsFile = f.path(k.child("credentials_file"), m.CredentialsFile)
 	m.Script = f.path(k.child("script"), m.Script)
@@ -83,6 +90,13 @@ func (f *file) settleProvider(k key, m *Model) {
 		m.BaseURL = cmp.Or(m.BaseURL, "http://127.0.0.1:8000")
 	case Ollama:
 		m.BaseURL = cmp.Or(m.BaseURL, "http://127.0.0.1:11434")
+	case Vertex:
+		if m.Project == "" {
+			f.fail(k.child("project"), "is needed with provider vertex: give the ID of a Google Cloud project")
+		}
+		if !regionName.MatchString(m.Region) {
+			f.fail(k.child("region"), `is needed with provider vertex: give a region such as "us-east5", or "global"`)
+		}
 	case Script:
 		if info, err := os.Stat(m.Script); err != nil || info.IsDir() {
 			f.fail(k.child("script"), "must name the file to replay, and %q is not a file", m.Script)
