@@ -87,14 +87,20 @@ def add_parameters(out: gguf.GGUFWriter, config: Config) -> None:
 def add_tokenizer(out: gguf.GGUFWriter, folder: Path, config: Config) -> None:
     """Describe the vocabulary and the chat template."""
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
-    tokens = {i: (text, gguf.TokenType.NORMAL) for text, i in tokenizer["model"]["vocab"].items()}
+    tokens = {
+        i: (text, gguf.TokenType.NORMAL)
+        for text, i in tokenizer["model"]["vocab"].items()
+    }
     for added in tokenizer["added_tokens"]:
         # Servers drop control tokens from replies, and must see <tool_call> to parse a call.
-        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        kind = (
+            gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        )
         tokens[added["id"]] = (added["content"], kind)
     texts, kinds = zip(*(tokens[i] for i in range(config["vocab_size"])), strict=True)
     out.add_tokenizer_model("gpt2")
-    out.add_tokenizer_pre("dbrx")  # llama.cpp's name for the pattern that Granite splits text by
+    # "dbrx" is llama.cpp's name for the pattern that Granite splits text by.
+    out.add_tokenizer_pre("dbrx")
     out.add_token_list(texts)
     out.add_token_types(kinds)
     out.add_token_merges([" ".join(pair) for pair in tokenizer["model"]["merges"]])
@@ -112,7 +118,11 @@ def convert(folder: Path, output: Path) -> None:
     add_parameters(out, config)
     add_tokenizer(out, folder, config)
     for name, tensor in tensors(Checkpoint(folder / "model.safetensors"), config):
-        kind = gguf.GGMLQuantizationType.Q8_0 if tensor.ndim > 1 else gguf.GGMLQuantizationType.F32
+        kind = (
+            gguf.GGMLQuantizationType.Q8_0
+            if tensor.ndim > 1
+            else gguf.GGMLQuantizationType.F32
+        )
         out.add_tensor(f"{name}.weight", gguf.quantize(tensor, kind), raw_dtype=kind)
     out.write_header_to_file()
     out.write_kv_data_to_file()
