@@ -62,7 +62,7 @@ func (l *loop) run(ctx context.Context) (string, error) {
 				return l.summarize(ctx, "kept repeating the same tool calls")
 			}
 		case m.fault != nil:
-			if l.unusable++; l.unusable == maxUnusable || l.findings != "" {
+			if l.unusable++; l.unusable == maxUnusable {
 				return l.settle(fmt.Errorf("the model gave %d unusable replies in a row; the last %s", l.unusable, m.fault.what))
 			}
 			l.talk.tell("", m.fault.advice)

@@ -18,6 +18,7 @@ var (
 	parameterTag = regexp.MustCompile(`(?s)^\s*<parameter=([^>\s]+)>\n?(.*?)\n?</parameter>`)
 	functionEnd  = regexp.MustCompile(`^\s*</function>`)
 	bareName     = regexp.MustCompile(`^([\w.-]+)(?:\[CALL_ID\]\w+)?(?:\[ARGS\])?\s*\{`)
+	callStart    = regexp.MustCompile(`^(?:$|[{\[]|[\w.-]+(?:\(|\s*[{\[<]))`)
 
 	wholeFence  = regexp.MustCompile("(?s)^```\\w*\\s*(.*?)\\s*```$")
 	sentenceEnd = regexp.MustCompile(`(?:^|\n|[.!?:。：] *)$`)
@@ -46,14 +47,13 @@ func recoverCalls(text string, tools catalog) (prose string, calls []chat.ToolCa
 	}
 
 	start := firstMarker(body)
-	if start < 0 {
+	if start < 0 || json.Valid([]byte(body)) {
 		return text, nil, nil
 	}
 	calls, rest := scanCalls(body[start:], tools, true)
 	trailing := strings.TrimSpace(rest)
-	broken := trailing != "" && startsCall(trailing)
 	switch name, ok := ungranted(calls, tools); {
-	case broken:
+	case brokenCall(trailing):
 		return "", nil, &fault{"held a tool call that could not be read", sayMalformed}
 	case len(calls) == 0, trailing != "" && (start > 0 || !strings.HasPrefix(rest, "\n")):
 		return text, nil, nil // prose goes on around it
@@ -81,12 +81,17 @@ func firstMarker(text string) int {
 	return -1
 }
 
-// startsCall tells the start of a call from prose that begins with a marker.
-func startsCall(text string) bool {
+// brokenCall tells a call that could not be read from prose that starts with a
+// marker, or that goes on after a sketch of a call.
+func brokenCall(text string) bool {
+	for _, closer := range []string{"</tool_call>", "</function>"} {
+		if strings.Contains(text, closer) && !strings.HasSuffix(text, ">") {
+			return false
+		}
+	}
 	opener := callOpener.FindString(text)
 	rest := text[len(opener):]
-	return strings.HasPrefix(rest, "<function=") ||
-		opener != "" && (rest == "" || rest[0] == '{' || rest[0] == '[' || bareName.MatchString(rest))
+	return strings.HasPrefix(rest, "<function=") || opener != "" && callStart.MatchString(rest)
 }
 
 func ungranted(calls []chat.ToolCall, tools catalog) (name string, found bool) {

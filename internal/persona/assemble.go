@@ -88,8 +88,14 @@ func (a *assembly) heuristic(module heuristicDoc, wanted []string) {
 	}
 }
 
+// lack notes a reference to nothing, with the known names if they are few.
 func (a *assembly) lack(kind, name, known string) {
-	a.missing = append(a.missing, fmt.Sprintf("%s %q, which is not among: %s", kind, name, known))
+	const maxKnown = 200
+	note := fmt.Sprintf("%s %q, which no file defines", kind, name)
+	if known != "" && len(known) <= maxKnown {
+		note += " (known: " + known + ")"
+	}
+	a.missing = append(a.missing, note)
 }
 
 func (a *assembly) section(heading, body string) {

@@ -1,0 +1,103 @@
+package agent
+
+import (
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+const (
+	jsonRead   = `{"name": "file_read", "arguments": {"path": "a"}}`
+	taggedRead = "<tool_call>\n" + jsonRead + "\n</tool_call>"
+)
+
+func TestCallsWrittenAsTextRun(t *testing.T) {
+	const read = `file_read {"path":"a"}`
+	for _, c := range []struct {
+		text string
+		want []string
+	}{
+		{taggedRead, []string{read}},
+		{"<think>hm</think>I will read example.go first.\n" + taggedRead + "\n" + taggedRead, []string{read, read}},
+		{"Reading it. <tool_call>" + jsonRead, []string{read}},
+		{taggedRead + "\nI will wait for that.", []string{read}},
+		{`<tool_call>{"name":"file_read","arguments":{"path":"</tool_call>"}}</tool_call>`, []string{`file_read {"path":"</tool_call>"}`}},
+		{"<tool_call>\n<function=file_read>\n<parameter=path>\n12\n</parameter>\n<parameter=offset>\n3\n</parameter>\n</function>\n</tool_call>",
+			[]string{`file_read {"offset":3,"path":"12"}`}},
+		{"<function=team_wait></function>", []string{"team_wait {}"}},
+		{`<function=file_read>{"path":"a"}</function>`, []string{read}},
+		{"[TOOL_CALLS] [" + jsonRead + "," + jsonRead + "]", []string{read, read}},
+		{`[TOOL_CALLS]file_read[ARGS]{"path":"a"}[TOOL_CALLS]team_wait{}`, []string{read, "team_wait {}"}},
+		{`<|python_tag|>{"name":"file_read","parameters":{"path":"a"}}; ` + jsonRead + `<|eom_id|>`, []string{read, read}},
+		{jsonRead, []string{read}},
+		{"```json\n" + jsonRead + "\n```", []string{read}},
+		{`{"type":"function","function":{"name":"file_read","arguments":"{\"path\":\"a\"}"}}`, []string{read}},
+	} {
+		t.Run(c.text, func(t *testing.T) {
+			r := newRig(t, says(c.text), says("done"))
+			r.wantOutput("done")
+			r.wantRan(c.want...)
+			if said := r.requests[1].Messages[2].Content; strings.ContainsAny(said, "<{") {
+				t.Errorf("markup went back as text: %q", said)
+			}
+		})
+	}
+}
+
+func TestTextThatOnlyShowsACallIsTheAnswer(t *testing.T) {
+	for _, text := range []string{
+		"The parser accepts " + taggedRead,
+		"Models send:\n" + taggedRead + "\nand the parser drops it.",
+		"Models send: <tool_call>{...}</tool_call>, which is dropped.",
+		"For example:\n" + taggedRead + "\n" + taggedRead,
+		"Use `" + taggedRead + "`",
+		"The format is:\n```\n" + taggedRead + "\n```",
+		"Send this:\n```json\n" + jsonRead + "\n```",
+		jsonRead + " is the request.",
+		"<tool_call> is a tag that Qwen uses.",
+		`{"name": "rm", "arguments": {}}`,
+		`{"name": "file_read", "arguments": {}, "verdict": "unsafe"}`,
+		`{"name": "file_read"}`,
+		encode(map[string]string{"finding": "It runs: <tool_call>" + jsonRead}),
+		"[]",
+	} {
+		t.Run(text, func(t *testing.T) {
+			r := newRig(t, says(text))
+			r.wantOutput(text)
+			r.wantRan()
+		})
+	}
+}
+
+func TestAnUnreadableCallIsNeverTheAnswer(t *testing.T) {
+	for _, text := range []string{
+		`<tool_call>{"name": file_read}</tool_call>`,
+		taggedRead + `<tool_call>{"na`,
+		"<function=file_read><parameter=path>a",
+		`<|python_tag|>file_read(path="a")`,
+		"<tool_call>",
+	} {
+		t.Run(text, func(t *testing.T) {
+			r := newRig(t, says(text))
+			r.wantFailure("could not be read")
+			r.wantRan()
+		})
+	}
+}
+
+func TestNoMixOfMarkupYieldsAnUngrantedCall(t *testing.T) {
+	pieces := rapid.SampledFrom([]string{
+		jsonRead, `{"name":"rm","arguments":{}}`, "<tool_call>", "</tool_call>", "<function=rm>", "<function=file_read>",
+		"</function>", "<parameter=path>", "</parameter>", "[TOOL_CALLS]", "rm", "{}", "[", "]", "```", "\n", "é.",
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		text := strings.Join(rapid.SliceOfN(pieces, 0, 8).Draw(t, "pieces"), "")
+		_, found, _ := recoverCalls(text, catalog{"file_read": nil})
+		for _, c := range found {
+			if c.Function.Name != "file_read" {
+				t.Fatalf("recovered %+v", c)
+			}
+		}
+	})
+}
