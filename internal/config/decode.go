@@ -16,7 +16,7 @@ import (
 func (f *file) decode(k key, value any, out reflect.Value) {
 	f.given[k] = true
 	in := reflect.ValueOf(value)
-	if text, ok := out.Addr().Interface().(encoding.TextUnmarshaler); ok {
+	if text, ok := reflect.TypeAssert[encoding.TextUnmarshaler](out.Addr()); ok {
 		if err := text.UnmarshalText(fmt.Append(nil, value)); err != nil {
 			f.fail(k, "%v", err)
 		}

@@ -15,12 +15,12 @@ func TestBuiltInRulesFindSecretsAndSpareTheRest(t *testing.T) {
 		"server.pem": key, "bundle.pem": strings.Repeat(cert, 1000) + key, "long.pem": strings.Repeat(cert, 40_000) + key,
 		"deploy": key, "account.json": `{"private_key": "-----BEGIN PRIVATE KEY-----\nAAAA"}`, "link": "-> deploy",
 	}
-	for _, name := range strings.Fields(`.env .ENV app/.env .env.production .env.local .env-dev prod.env prod.env.bak .env~ .env.swp .envrc
+	for name := range strings.FieldsSeq(`.env .ENV app/.env .env.production .env.local .env-dev prod.env prod.env.bak .env~ .env.swp .envrc
 		id_rsa .ssh/id_ed25519 id_rsa_work id_ecdsa_sk tls.key example.key cert.p12 .netrc .git/config sub/.git/objects/ab`) {
 		secrets[name] = ""
 	}
 	public := files{"cert.pem": cert, "pem.go": "package pem\nconst header = `\n" + key + "`", "README.md": "It begins with " + key}
-	for _, name := range strings.Fields(`.env.example .env.sample .env.template .env.dist .env.local.example example.env
+	for name := range strings.FieldsSeq(`.env.example .env.sample .env.template .env.dist .env.local.example example.env
 		id_rsa.pub public.key env.go .environment.md keys.go monkey .gitignore .github/ci.yml`) {
 		public[name] = ""
 	}
