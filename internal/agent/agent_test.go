@@ -86,7 +86,7 @@ func TestEveryFormOfEndpointWorks(t *testing.T) {
 		t.Fatal(err)
 	}
 	gateway := &http.Server{Handler: r.server.Config.Handler}
-	go gateway.Serve(listener)
+	go func() { _ = gateway.Serve(listener) }()
 	defer gateway.Close()
 
 	base := r.server.URL

@@ -35,7 +35,7 @@ type step func(http.ResponseWriter, chat.Request)
 func responds(status int, body string) step {
 	return func(w http.ResponseWriter, _ chat.Request) {
 		w.WriteHeader(status)
-		io.WriteString(w, body)
+		fmt.Fprint(w, body)
 	}
 }
 
