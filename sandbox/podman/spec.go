@@ -142,9 +142,9 @@ func (d *Driver) containerSpec(spec sandbox.Spec, command ...string) containerSp
 
 		Resources: d.resources(spec.Limits),
 		Rlimits: []rlimit{
-			within("RLIMIT_NOFILE", unix.RLIMIT_NOFILE, maxFiles),
-			within("RLIMIT_NPROC", unix.RLIMIT_NPROC, d.threads()),
-			{Type: "RLIMIT_CORE"}, // a dump would hold the token
+			within("nofile", unix.RLIMIT_NOFILE, maxFiles),
+			within("nproc", unix.RLIMIT_NPROC, d.threads()),
+			{Type: "core"}, // a dump would hold the token
 		},
 	}
 	if d.network.name == networkNone {
