@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -54,6 +55,9 @@ func (b *backend) refresh(ctx context.Context) error {
 
 // update records the outcome of asking the server. A failure keeps the last card.
 func (b *backend) update(c card, err error) {
+	if errors.Is(err, context.Canceled) { // no fault of the server's
+		return
+	}
 	next := b.snapshot(&c, "")
 	for {
 		last := b.current.Load()

@@ -93,10 +93,11 @@ func (c *Catalog) noCandidate(models []*Model, locality string) error {
 	if c.discovery != nil {
 		text += ", or start Ollama and pull one"
 	}
+	parts := []string{text}
 	for _, m := range models {
-		text += fmt.Sprintf("; %q %s", m.Name, m.unfit(locality))
+		parts = append(parts, fmt.Sprintf("%q %s", m.Name, m.unfit(locality)))
 	}
-	return errors.New(text)
+	return errors.New(strings.Join(parts, "; "))
 }
 
 // A criterion keeps the models that it scores highest.

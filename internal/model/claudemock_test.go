@@ -100,11 +100,12 @@ func checkTurns(req mockRequest) error {
 			return errors.New("turns must alternate, and have content")
 		}
 		for _, b := range turn.Content {
-			if b.Type == "tool_result" && slices.Contains(open, b.ToolUseID) {
+			switch {
+			case b.Type == "tool_result" && slices.Contains(open, b.ToolUseID):
 				open = slices.DeleteFunc(open, func(id string) bool { return id == b.ToolUseID })
-			} else if b.Type == "tool_result" || turn.Role == "user" && len(open) > 0 {
+			case b.Type == "tool_result" || turn.Role == "user" && len(open) > 0:
 				return errors.New("results must answer the last turn's calls, and come first")
-			} else if b.Type == "tool_use" {
+			case b.Type == "tool_use":
 				open = append(open, b.ID)
 			}
 			blocks = append(append(blocks, b), b.Content...)

@@ -13,19 +13,19 @@ import (
 	"sync"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"navrad/internal/config"
 )
+
+const showsAtOnce = 4
 
 // A discovery keeps a backend for each model that an Ollama holds.
 type discovery struct {
 	template config.Model
 	server   server
 	log      *zap.Logger
-
-	// shown holds Ollama's slow answers by digest. Only refresh uses it, and
-	// the poller never runs that twice at once.
-	shown map[string]ollamaShown
+	shown    sync.Map // of ollamaShown, by digest
 
 	mu    sync.Mutex // guards found, which is replaced and never changed
 	found map[string]*backend
@@ -80,28 +80,39 @@ func (d *discovery) refresh(ctx context.Context) error {
 	}
 	loaded, _ := d.server.ollamaList(ctx, ollamaLoaded) // the window has a default
 
-	found, shown := map[string]*backend{}, map[string]ollamaShown{}
+	found := map[string]*backend{}
+	var group errgroup.Group
+	group.SetLimit(showsAtOnce)
 	for _, entry := range listed {
 		b := d.backend(entry.Name)
 		found[entry.Name] = b
-		s, ok := d.shown[entry.Digest]
-		if !ok || entry.Digest == "" {
-			if s, err = d.server.ollamaShow(ctx, entry.Name); err != nil {
-				b.update(card{}, err)
-				continue
+		group.Go(func() error {
+			s, err := d.show(ctx, entry)
+			if entry.RemoteHost != "" { // enough for a card, which must replace any local one
+				s.RemoteHost, err = entry.RemoteHost, nil
 			}
-		}
-		shown[entry.Digest] = s
-		c := s.card(s.windowToAsk(0, loaded.find(entry.Name).ContextLength))
-		c.cloud = c.cloud || entry.RemoteHost != ""
-		b.update(c, nil)
+			b.update(s.card(s.windowToAsk(0, loaded.find(entry.Name).ContextLength)), err)
+			return err
+		})
 	}
-	d.shown = shown
+	err = group.Wait()
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.found = found
-	return nil
+	return err
+}
+
+// show asks once for each digest, since Ollama reads the weights' file to answer.
+func (d *discovery) show(ctx context.Context, entry ollamaEntry) (ollamaShown, error) {
+	if s, ok := d.shown.Load(entry.Digest); ok {
+		return s.(ollamaShown), nil
+	}
+	s, err := d.server.ollamaShow(ctx, entry.Name)
+	if err == nil && entry.Digest != "" {
+		d.shown.Store(entry.Digest, s)
+	}
+	return s, err
 }
 
 // backend returns the backend that name already has, whose slots may be in

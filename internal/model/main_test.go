@@ -184,7 +184,7 @@ func contains(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func failsWith(t *testing.T, err error, code string, parts ...string) *chat.Error {
+func failsWith(t *testing.T, err error, code string, parts ...string) {
 	t.Helper()
 	e, ok := err.(*chat.Error) //nolint:errorlint // Complete promises this very type
 	if !ok || e.Code != code {
@@ -194,5 +194,4 @@ func failsWith(t *testing.T, err error, code string, parts ...string) *chat.Erro
 	if strings.Contains(e.Message, testKey) {
 		t.Errorf("%q holds the key", e.Message)
 	}
-	return e
 }

@@ -103,7 +103,8 @@ func (o *openAI) describeOllama(ctx context.Context, c card) (card, error) {
 	loaded, _ := o.server.ollamaList(ctx, ollamaLoaded) // the window has a default
 	// This protocol cannot ask for a window, so until the model is loaded only
 	// the smallest of Ollama's defaults is safe.
-	return shown.card(cmp.Or(loaded.find(entry.Name).ContextLength, shown.numCtx(), o.cfg.ContextSize, ollamaLeastWindow)), nil
+	window := leastKnown(loaded.find(entry.Name).ContextLength, shown.numCtx())
+	return shown.card(cmp.Or(window, o.cfg.ContextSize, ollamaLeastWindow)), nil
 }
 
 func (o *openAI) complete(ctx context.Context, req chat.Request, _ int, out *assembler) error {

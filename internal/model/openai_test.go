@@ -96,7 +96,8 @@ func TestRetryAfterIsPassedOn(t *testing.T) {
 		w.Header().Set("Retry-After", "7")
 		w.WriteHeader(http.StatusTooManyRequests)
 	}), hello)
-	equal(t, failsWith(t, err, chat.CodeBusy).RetryAfter, 7*time.Second)
+	failsWith(t, err, chat.CodeBusy)
+	equal(t, asFailure(err).RetryAfter, 7*time.Second)
 }
 
 func TestARedirectIsNotFollowed(t *testing.T) {
