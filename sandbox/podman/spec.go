@@ -20,7 +20,7 @@ const (
 
 	// RLIMIT_NPROC counts the threads of all sandboxes together, since they have
 	// one user. It is left loose where each has a limit of its own.
-	looseThreads  = 1 << 16
+	looseThreads  = 1 << 15 // Podman lowers its own to pid_max, which is at least this
 	sharedThreads = 4096
 )
 
