@@ -195,7 +195,8 @@ func (c *client) inspect(ctx context.Context, name string) (i inspection, err er
 func (c *client) attach(ctx context.Context, name string, streams ...string) (io.ReadWriteCloser, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	query := url.Values{"detachKeys": {""}} // or Ctrl-P Ctrl-Q would cut stdin short
+	query := url.Values{"stdin": {"false"}, "stdout": {"false"}, "stderr": {"false"}}
+	query.Set("detachKeys", "") // or Ctrl-P Ctrl-Q would cut stdin short
 	for _, stream := range streams {
 		query.Set(stream, "true")
 	}
