@@ -1,0 +1,260 @@
+package podman
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"navrad/internal/podmantest"
+	"navrad/sandbox"
+	"navrad/sandbox/sandboxtest"
+)
+
+func TestContainers(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, podmantest.Start(t))
+	s := h.open(t, h.options())
+
+	t.Run("a container is findable, keeps no log, and its outside killer is not guessed at", func(t *testing.T) {
+		spec := s.Spec("hold", "")
+		box := s.Start(t, spec)
+		found := h.Run(t, "ps", "--format={{.Names}}", "--filter=label=navra.instance=test", "--filter=label=navra.team=team-1",
+			"--filter=label=navra.teammate=tester", "--filter=label=navra.attempt="+spec.Attempt)
+		if found != box.ID() {
+			t.Errorf("its labels find %q, want %q", found, box.ID())
+		}
+		if driver := h.Run(t, "inspect", "--format={{.HostConfig.LogConfig.Type}}", box.ID()); driver != "none" {
+			t.Errorf("its output is logged to %s", driver)
+		}
+		h.Run(t, "kill", box.ID())
+		if exit := sandboxtest.Wait(t, box); exit.Code != 137 || exit.Cause != sandbox.Killed {
+			t.Errorf("got %+v", exit)
+		}
+	})
+
+	t.Run("a container sees the socket of a restarted gateway", func(t *testing.T) {
+		h := h
+		h.gateway = sandboxtest.NewGateway(t)
+		s := h.open(t, h.options())
+		spec := s.Spec("hold", "")
+		box := s.Start(t, spec)
+		h.gateway.Await(t, spec.Attempt, 1)
+		h.gateway.Relisten(t)
+		if report := h.Run(t, "exec", box.ID(), "/navra-agent", "probe", s.Driver.Isolation().Gateway); !strings.Contains(report, `"gateway":true`) {
+			t.Errorf("the probe reports %s", report)
+		}
+	})
+
+	t.Run("containers that run at once each keep their own output", func(t *testing.T) {
+		var all sync.WaitGroup
+		for i := range 8 {
+			all.Go(func() {
+				t.Run(fmt.Sprint(i), func(t *testing.T) {
+					spec := s.Spec("hold, then copy", "")
+					spec.Stdin = []byte(spec.Attempt)
+					h.gateway.Release(spec.Attempt)
+					if exit := sandboxtest.Wait(t, s.Start(t, spec)); string(exit.Stdout) != spec.Attempt || exit.Code != 0 {
+						t.Errorf("got %+v", exit)
+					}
+				})
+			})
+		}
+		all.Wait()
+	})
+
+	t.Run("a start that fails leaves nothing", func(t *testing.T) {
+		spec := s.Spec("nothing", "")
+		spec.Mounts = []sandbox.Mount{{Source: h.Dir + "/absent", Target: "/core"}}
+		_, err := s.Driver.Start(t.Context(), spec)
+		wantError(t, err, "absent")
+		if left := h.Leftovers(t); len(left) > 0 {
+			t.Errorf("left behind: %v", left)
+		}
+	})
+
+	t.Run("reap removes this instance's containers and no others", func(t *testing.T) {
+		options := h.options()
+		options.Instance = "test-2"
+		other := h.open(t, options)
+		kept := other.Start(t, other.Spec("hold", ""))
+		s.Start(t, s.Spec("ignore signals", ""))
+		s.Do(t, "nothing", "")
+
+		removed, err := s.Driver.Reap(t.Context())
+		must(t, err)
+		if left := h.Leftovers(t); removed != 2 || !slices.Equal(left, []string{kept.ID()}) {
+			t.Errorf("removed %d and left %v, want 2 and %s", removed, left, kept.ID())
+		}
+	})
+}
+
+func TestNetworks(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, podmantest.Start(t))
+	neighbour, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer neighbour.Close()
+	port := neighbour.Addr().(*net.TCPAddr).Port
+	podman, err := h.engine.api.info(t.Context())
+	must(t, err)
+	hasPasta := atLeast(podman.Version.Version, 4, 4)
+
+	t.Run("slirp4netns opens the host's loopback, and says so", func(t *testing.T) {
+		needTun(t)
+		options := h.options()
+		options.Network = "slirp4netns"
+		s := h.open(t, options)
+		wantOpenNetwork(t, s.Driver.Isolation(), "slirp4netns", "every port")
+		if exit := s.Do(t, "dial", fmt.Sprint("10.0.2.2:", port)); exit.Code != 0 {
+			t.Errorf("the note is wrong: %s", exit.Stderr)
+		}
+	})
+
+	t.Run("pasta forwards the gateway's port and no other", func(t *testing.T) {
+		options := h.options()
+		options.Network = "pasta"
+		if !hasPasta || !podman.Host.Security.Rootless && !inUserNamespace() {
+			_, err := h.engine.Driver(t.Context(), options)
+			wantError(t, err, "network pasta", map[bool]string{false: "Podman 4.4", true: "rootless"}[hasPasta])
+			t.Skip("this Podman cannot use pasta, and said so")
+		}
+		needTun(t)
+		s := h.open(t, options)
+		wantOpenNetwork(t, s.Driver.Isolation(), "pasta", "outside network")
+		for port, code := range map[int]int{h.gateway.Port: 0, port: 3} {
+			if exit := s.Do(t, "dial", fmt.Sprint("127.0.0.1:", port)); exit.Code != code {
+				t.Errorf("dialling %d gave code %d, want %d: %s", port, exit.Code, code, exit.Stderr)
+			}
+		}
+	})
+
+	unreachable := h.options()
+	unreachable.SocketName = "denied.sock"
+
+	t.Run("auto falls back when the socket is out of reach", func(t *testing.T) {
+		needTun(t)
+		is := h.open(t, unreachable).Driver.Isolation()
+		if is.Network == "none" || !strings.Contains(strings.Join(is.Notes, "\n"), "passed over network none") {
+			t.Errorf("got %+v", is)
+		}
+	})
+
+	t.Run("auto never falls back to slirp4netns when isolation is required", func(t *testing.T) {
+		options := unreachable
+		options.RequireIsolation = true
+		if driver, err := h.engine.Driver(t.Context(), options); err != nil {
+			wantError(t, err, "no container reaches the gateway", "denied.sock")
+		} else if network := driver.Isolation().Network; network != "pasta" {
+			t.Errorf("it chose %s", network)
+		}
+	})
+
+	t.Run("a network that cannot work is refused", func(t *testing.T) {
+		options := h.options()
+		options.Network, options.Port = "slirp4netns", 0
+		_, err := h.engine.Driver(t.Context(), options)
+		wantError(t, err, "server.tcp")
+
+		options.Network = "host"
+		_, err = h.engine.Driver(t.Context(), options)
+		wantError(t, err, `"host" is not one of`)
+	})
+}
+
+func needTun(t *testing.T) {
+	t.Helper()
+	tun, err := os.OpenFile("/dev/net/tun", os.O_RDWR, 0)
+	if err != nil {
+		podmantest.Missing(t, err.Error())
+	}
+	tun.Close()
+}
+
+func inUserNamespace() bool {
+	ids, _ := os.ReadFile("/proc/self/uid_map")
+	return !strings.Contains(string(ids), "4294967295")
+}
+
+func wantOpenNetwork(t *testing.T, is sandbox.Isolation, network, note string) {
+	t.Helper()
+	if is.Network != network || !slices.Contains(is.Unenforced, "network") || !strings.Contains(strings.Join(is.Notes, "\n"), note) {
+		t.Errorf("got %+v", is)
+	}
+}
+
+func TestImages(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, podmantest.Start(t))
+	agent := sandboxtest.BuildAgent(t, agentDir)
+	usual := h.open(t, h.options()).Driver.Isolation()
+
+	t.Run("rebuilding leaves one image", func(t *testing.T) {
+		must(t, h.engine.BuildImage(t.Context(), testImage, agent))
+		if images := h.Run(t, "images", "--all", "--format={{.Repository}}:{{.Tag}}"); images != "localhost/"+testImage {
+			t.Errorf("the images are:\n%s", images)
+		}
+	})
+
+	t.Run("only a static program is taken", func(t *testing.T) {
+		wantError(t, h.engine.BuildImage(t.Context(), "bad", "/bin/sh"), "dynamically linked", "CGO_ENABLED=0")
+		wantError(t, h.engine.BuildImage(t.Context(), "bad", "image.go"), "not a Linux program")
+	})
+
+	t.Run("a missing image is an error with the fix", func(t *testing.T) {
+		options := h.options()
+		options.Image = "localhost/absent:1"
+		_, err := h.engine.Driver(t.Context(), options)
+		wantError(t, err, "navrad image build")
+	})
+
+	// build makes an image in a copy of the repository's layout.
+	build := func(t *testing.T, image string, containerfile []byte) Options {
+		dir := t.TempDir()
+		ignore, err := os.ReadFile("../../.containerignore")
+		must(t, err)
+		binary, err := os.ReadFile(agent)
+		must(t, err)
+		must(t, os.Mkdir(filepath.Join(dir, "bin"), 0o755))
+		for name, data := range map[string][]byte{"Containerfile": containerfile, ".containerignore": ignore, "bin/navra-agent": binary} {
+			must(t, os.WriteFile(filepath.Join(dir, name), data, 0o700))
+		}
+		h.Run(t, "build", "--pull=never", "--layers=false", "--tag="+image, dir)
+		options := h.options()
+		options.Image = image
+		return options
+	}
+
+	t.Run("the Containerfile gives the same image", func(t *testing.T) {
+		containerfile, err := os.ReadFile("../../Containerfile")
+		must(t, err)
+		s := h.open(t, build(t, "from-file", containerfile))
+		const format = `--format={{.Config.User}} {{.Config.Entrypoint}} {{.Config.Cmd}} {{index .Config.Labels "navra.image"}}`
+		if got, want := h.Run(t, "image", "inspect", format, "from-file"), h.Run(t, "image", "inspect", format, testImage); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+		if got := s.Driver.Isolation(); !slices.Equal(got.Notes, usual.Notes) {
+			t.Errorf("got %+v, want %+v", got, usual)
+		}
+	})
+
+	for image, start := range map[string]string{"entrypoint": `ENTRYPOINT ["/agent", "run"]`, "command": `CMD ["/agent"]`} {
+		t.Run("an image with no probe is confined all the same: "+image, func(t *testing.T) {
+			s := h.open(t, build(t, image, []byte("FROM scratch\nCOPY --chmod=0555 bin/navra-agent /agent\nVOLUME /data\nUSER 0\n"+start)))
+			got := s.Driver.Isolation()
+			if got.Limits != usual.Limits || !slices.Equal(got.Unenforced, usual.Unenforced) || !strings.Contains(strings.Join(got.Notes, "\n"), "no probe report") {
+				t.Errorf("got %+v, want a note and %+v", got, usual)
+			}
+			if exit := s.Do(t, "write everywhere", ""); exit.Code != 0 || len(exit.Stdout) > 0 {
+				t.Errorf("code %d, and it wrote to %s", exit.Code, exit.Stdout)
+			}
+			if volumes := h.Run(t, "volume", "ls", "--quiet"); volumes != "" {
+				t.Errorf("there are volumes: %s", volumes)
+			}
+		})
+	}
+}

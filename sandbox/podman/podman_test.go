@@ -1,0 +1,109 @@
+package podman
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.uber.org/zap/zaptest"
+
+	"navrad/internal/podmantest"
+	"navrad/sandbox/sandboxtest"
+)
+
+const testImage = "navra-test:latest"
+
+// agentDir lasts for the whole run, so that go build need link the agent only once.
+var agentDir string
+
+func TestMain(m *testing.M) {
+	if runDir := os.Getenv(envDaemon); runDir != "" {
+		actAsDaemon(runDir)
+		return
+	}
+	var err error
+	if agentDir, err = os.MkdirTemp("", "navra-agent-"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(agentDir)
+	m.Run()
+}
+
+// host is a Podman that has the test image, and a gateway for its containers.
+type host struct {
+	*podmantest.Service
+	engine  *Engine
+	gateway *sandboxtest.Gateway
+}
+
+func newHost(t *testing.T, service *podmantest.Service) host {
+	t.Helper()
+	engine, err := Connect(t.Context(), "unix://"+service.Socket, "", zaptest.NewLogger(t))
+	must(t, err)
+	t.Cleanup(func() { must(t, engine.Close()) })
+	must(t, engine.BuildImage(t.Context(), testImage, sandboxtest.BuildAgent(t, agentDir)))
+	return host{service, engine, sandboxtest.NewGateway(t)}
+}
+
+func (h host) options() Options {
+	return Options{
+		Instance: "test", Image: testImage, Network: "auto", Limits: sandboxtest.Limits,
+		SocketDir: h.gateway.SocketDir, SocketName: h.gateway.SocketName, Port: h.gateway.Port,
+	}
+}
+
+func (h host) open(t *testing.T, options Options) sandboxtest.Subject {
+	t.Helper()
+	driver, err := h.engine.Driver(t.Context(), options)
+	must(t, err)
+	return sandboxtest.Subject{Driver: driver, Gateway: h.gateway, Leftovers: h.Leftovers}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err error, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if err == nil || !strings.Contains(err.Error(), word) {
+			t.Errorf("got error %v, want one that says %q", err, word)
+		}
+	}
+}
+
+func TestConformanceAsRoot(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("the test does not run as root")
+	}
+	h := newHost(t, podmantest.Start(t))
+	s := h.open(t, h.options())
+	is := s.Driver.Isolation()
+	if is.Mode != "podman" || is.Network != "none" || is.Rootless || is.Limits != sandboxtest.Limits || len(is.Unenforced)+len(is.Notes) > 0 {
+		t.Errorf("as root everything should hold, but the driver reports %+v", is)
+	}
+	sandboxtest.Run(t, s)
+}
+
+func TestConformanceRootless(t *testing.T) {
+	h := newHost(t, podmantest.StartRootless(t))
+	s := h.open(t, h.options())
+	is := s.Driver.Isolation()
+	t.Logf("%+v", is)
+	if !is.Rootless || is.Network != "none" || slices.ContainsFunc(is.Unenforced, func(what string) bool {
+		return what == "filesystem" || what == "privileges" || what == "network"
+	}) {
+		t.Error("that needs no cgroups, and should hold")
+	}
+	if _, err := os.Stat("/sys/fs/cgroup/cgroup.controllers"); err != nil {
+		if !slices.Equal(is.Unenforced, []string{"memory", "swap", "cpus", "pids"}) || is.MemoryBytes+is.PIDs != 0 || is.CPUs != 0 ||
+			!strings.Contains(strings.Join(is.Notes, "\n"), "cgroup v1") {
+			t.Error("on cgroup v1 no limit should be claimed, and a note should say why")
+		}
+	}
+	sandboxtest.Run(t, s)
+}

@@ -1,0 +1,193 @@
+package podman
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest"
+
+	"navrad/internal/podmantest"
+	"navrad/sandbox"
+	"navrad/sandbox/sandboxtest"
+)
+
+// These make the test binary act as a daemon.
+const (
+	envDaemon  = "TEST_DAEMON_RUN_DIR"
+	envGateway = "TEST_DAEMON_GATEWAY"
+)
+
+// actAsDaemon starts a service and a short-lived container, prints the attempt
+// and the socket, and waits to be killed.
+func actAsDaemon(runDir string) {
+	ctx, socket := context.Background(), os.Getenv(envGateway)
+	engine, err := launch(ctx, runDir, zap.NewNop())
+	if err != nil {
+		log.Fatal(err)
+	}
+	driver, err := engine.Driver(ctx, Options{
+		Instance: "test", Image: testImage, SocketDir: filepath.Dir(socket), SocketName: filepath.Base(socket),
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	spec := sandboxtest.Subject{Driver: driver}.Spec("ignore signals, with children", "")
+	spec.Lifetime, spec.Stdin = 8*time.Second, make([]byte, 4<<20)
+	if _, err := driver.Start(ctx, spec); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(spec.Attempt, engine.service.socket)
+	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for giveUp := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(giveUp) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func TestAKilledDaemonTakesItsServiceAlongAndItsContainersStillExpire(t *testing.T) {
+	t.Parallel()
+	for name, start := range map[string]func(testing.TB) *podmantest.Service{"own user": podmantest.Start, "rootless": podmantest.StartRootless} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			h := newHost(t, start(t))
+			self, err := os.Executable()
+			must(t, err)
+			daemon := h.Exec(h.Install(t, self))
+			daemon.Env = append(daemon.Env, envDaemon+"="+filepath.Join(h.Dir, strings.Repeat("long", 30)),
+				envGateway+"="+filepath.Join(h.gateway.SocketDir, h.gateway.SocketName))
+			daemon.Stderr = t.Output()
+			_, err = daemon.StdinPipe()
+			must(t, err)
+			stdout, err := daemon.StdoutPipe()
+			must(t, err)
+			must(t, daemon.Start())
+			kill := func() { _, _ = daemon.Process.Kill(), daemon.Wait() }
+			defer kill()
+
+			var attempt, socket string
+			_, err = fmt.Fscanln(bufio.NewReader(stdout), &attempt, &socket)
+			must(t, err)
+			h.gateway.Await(t, attempt, 3)
+			kill()
+			eventually(t, "the service has ended", func() bool { return newClient(socket).ping(t.Context()) != nil })
+			h.gateway.Await(t, attempt, 3)
+			h.gateway.Await(t, attempt, 0)
+		})
+	}
+}
+
+// launchOn starts a service of this process's own, on h's storage.
+func launchOn(t *testing.T, h host) *Engine {
+	t.Helper()
+	for _, variable := range h.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	engine, err := launch(t.Context(), filepath.Join(h.Dir, "navra"), zaptest.NewLogger(t))
+	must(t, err)
+	t.Cleanup(func() { must(t, engine.Close()) })
+	return engine
+}
+
+func TestOwnService(t *testing.T) {
+	h := newHost(t, podmantest.Start(t))
+	h.Kill()
+	conf, err := os.ReadFile(h.Dir + "/containers.conf")
+	must(t, err)
+	conf = fmt.Appendf(nil, "%sruntime = %q\n[engine.runtimes]\nbroken = [%q]\n",
+		strings.ReplaceAll(string(conf), `runtime = "runc"`, ""), "broken", h.Dir+"/broken")
+	must(t, os.WriteFile(h.Dir+"/containers.conf", conf, 0o644))
+	must(t, os.WriteFile(h.Dir+"/broken", []byte("#!/bin/sh\n[ \"$1\" = --version ]\n"), 0o755))
+	t.Setenv("https_proxy", "http://leaked.invalid")
+	t.Setenv("MODEL_KEY", "leaked")
+	t.Setenv("CONTAINER_HOST", "unix://"+h.Dir+"/absent.sock")
+	h.engine = launchOn(t, h)
+
+	t.Run("a borrowed service with a broken runtime gets advice", func(t *testing.T) {
+		borrowed, err := Connect(t.Context(), h.engine.service.socket, "", zap.NewNop())
+		must(t, err)
+		defer borrowed.Close()
+		_, err = borrowed.Driver(t.Context(), h.options())
+		wantError(t, err, "with broken", "containers.conf")
+	})
+
+	s := h.open(t, h.options()) // with another runtime
+
+	t.Run("the host's environment stays out", func(t *testing.T) {
+		env := string(s.Do(t, "environment", "").Stdout)
+		if !strings.Contains(env, "TEST_ACTION") || strings.Contains(env, "leaked") {
+			t.Errorf("the container's environment is:\n%s", env)
+		}
+	})
+
+	t.Run("it comes back after a crash, and a lost container can be stopped", func(t *testing.T) {
+		spec := s.Spec("ignore signals", "")
+		box := s.Start(t, spec)
+		h.gateway.Await(t, spec.Attempt, 1)
+		must(t, syscall.Kill(listenerPID(t, h.engine.service.socket), syscall.SIGKILL))
+		_, err := box.Wait(t.Context())
+		wantError(t, err, "lost sight")
+
+		must(t, h.engine.api.await(t.Context()))
+		must(t, box.Stop(t.Context(), 0))
+		h.gateway.Await(t, spec.Attempt, 0)
+		if exit := s.Do(t, "nothing", ""); exit.Code != 0 || exit.Cause != sandbox.Exited {
+			t.Errorf("the next container ended with %+v", exit)
+		}
+	})
+
+	t.Run("it ends with Close", func(t *testing.T) {
+		pid := listenerPID(t, h.engine.service.socket)
+		must(t, h.engine.Close())
+		eventually(t, "the service has ended", func() bool { return syscall.Kill(pid, 0) != nil })
+		if left, _ := filepath.Glob(h.Dir + "/navra/*"); len(left) > 0 {
+			t.Errorf("left behind: %v", left)
+		}
+	})
+}
+
+func listenerPID(t *testing.T, socket string) int {
+	t.Helper()
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: socket})
+	must(t, err)
+	defer conn.Close()
+	file, err := conn.File()
+	must(t, err)
+	defer file.Close()
+	peer, err := syscall.GetsockoptUcred(int(file.Fd()), syscall.SOL_SOCKET, syscall.SO_PEERCRED)
+	must(t, err)
+	return int(peer.Pid)
+}
+
+func TestADeadSocketIsAnErrorWithTheFix(t *testing.T) {
+	socket := filepath.Join(t.TempDir(), "dead.sock")
+	_, err := Connect(t.Context(), socket, t.TempDir(), zap.NewNop())
+	wantError(t, err, socket, "podman.socket")
+}
+
+func TestAMissingOrFailingPodmanIsAnErrorWithTheFix(t *testing.T) {
+	bin := t.TempDir()
+	t.Setenv("PATH", bin)
+	_, err := launch(t.Context(), t.TempDir(), zap.NewNop())
+	wantError(t, err, "install Podman")
+
+	must(t, os.WriteFile(filepath.Join(bin, "podman"), []byte("#!/bin/sh\necho no subuids >&2; exit 125\n"), 0o755))
+	_, err = launch(t.Context(), t.TempDir(), zap.NewNop())
+	wantError(t, err, "no subuids", "podman info")
+}

@@ -1,0 +1,141 @@
+// Package sandboxtest is the conformance suite that every sandbox driver passes.
+// A case about isolation runs whenever the driver claims what it tests.
+package sandboxtest
+
+import (
+	"context"
+	"crypto/rand"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"navrad/sandbox"
+)
+
+// patience bounds each wait. Only a failing test lasts that long.
+const patience = time.Minute
+
+// Limits are those of every sandbox in the suite. Open the driver with them.
+var Limits = sandbox.Limits{MemoryBytes: 128 << 20, CPUs: 1.5, PIDs: 128}
+
+// Subject is a driver under test, whose sandboxes run Program and reach Gateway.
+type Subject struct {
+	Driver  sandbox.Driver
+	Gateway *Gateway
+
+	// Leftovers lists what the driver holds outside this process. It is nil for a
+	// driver that holds nothing there.
+	Leftovers func(testing.TB) []string
+}
+
+// Run runs the suite. Since it looks for leaked goroutines, no other test may
+// run beside it.
+func Run(t *testing.T, s Subject) {
+	before := goleak.IgnoreCurrent()
+	for _, c := range slices.Concat(lifecycleCases, isolationCases) {
+		t.Run(c.name, func(t *testing.T) {
+			if c.claim != "" && !s.claims(c.claim) {
+				t.Skipf("the driver does not claim %s", c.claim)
+			}
+			c.test(t, s)
+		})
+	}
+	t.Run("nothing is left", func(t *testing.T) {
+		s.wantNoLeftovers(t)
+		goleak.VerifyNone(t, before, goleak.IgnoreAnyFunction("testing.(*T).Run"))
+	})
+}
+
+type testCase struct {
+	name  string
+	claim string // a word of Isolation.Unenforced that the case depends on
+	test  func(*testing.T, Subject)
+}
+
+// BuildAgent builds Program as a static binary in dir, and returns its path.
+func BuildAgent(t testing.TB, dir string) string {
+	t.Helper()
+	binary := filepath.Join(dir, "testagent")
+	cmd := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", binary, "navrad/sandbox/sandboxtest/testagent")
+	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("build the test agent: %v\n%s", err, out)
+	}
+	return binary
+}
+
+// Spec returns a sandbox in which Program does action, with an argument.
+func (s Subject) Spec(action, arg string) sandbox.Spec {
+	attempt := "attempt-" + strings.ToLower(rand.Text()[:8])
+	return sandbox.Spec{
+		Attempt: attempt, Team: "team-1", Teammate: "tester",
+		Env:      map[string]string{envAction: action, envArg: arg, envGateway: s.Driver.Isolation().Gateway, envAttempt: attempt},
+		Limits:   Limits,
+		Lifetime: 2 * patience,
+	}
+}
+
+// Start starts a sandbox that is removed when the test ends.
+func (s Subject) Start(t testing.TB, spec sandbox.Spec) sandbox.Sandbox {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel() // which must not end the sandbox
+	box, err := s.Driver.Start(ctx, spec)
+	must(t, err)
+	t.Cleanup(func() {
+		if err := box.Remove(context.WithoutCancel(t.Context())); err != nil {
+			t.Error(err)
+		}
+	})
+	return box
+}
+
+// Wait returns how a sandbox ended.
+func Wait(t testing.TB, box sandbox.Sandbox) sandbox.Exit {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	exit, err := box.Wait(ctx)
+	must(t, err)
+	return exit
+}
+
+// Do runs one action to its end.
+func (s Subject) Do(t testing.TB, action, arg string) sandbox.Exit {
+	t.Helper()
+	return Wait(t, s.Start(t, s.Spec(action, arg)))
+}
+
+func (s Subject) claims(what string) bool {
+	return !slices.Contains(s.Driver.Isolation().Unenforced, what)
+}
+
+func (s Subject) wantNoLeftovers(t *testing.T) {
+	t.Helper()
+	if s.Leftovers == nil {
+		return
+	}
+	if left := s.Leftovers(t); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+}
+
+func wantExit(t *testing.T, exit sandbox.Exit, code int, cause sandbox.Cause, stdout string) {
+	t.Helper()
+	if exit.Code != code || exit.Cause != cause || string(exit.Stdout) != stdout {
+		t.Errorf("got code %d, %s, %d bytes of stdout %.200q, stderr %q\nwant code %d, %s, %d bytes of stdout %.200q",
+			exit.Code, exit.Cause, len(exit.Stdout), exit.Stdout, exit.Stderr, code, cause, len(stdout), stdout)
+	}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
