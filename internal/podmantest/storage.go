@@ -62,7 +62,19 @@ func (s *Service) configure() error {
 		s.mkdir("home"), s.mkdir("tmp"), s.mkdir("run"),
 		os.WriteFile(s.Dir+"/containers.conf", fmt.Appendf(nil, containersConf, s.Dir, bin, runtime), 0o644),
 		os.WriteFile(s.Dir+"/storage.conf", fmt.Appendf(nil, storageConf, s.Dir), 0o644),
+		s.shareSession(),
 	)
+}
+
+// shareSession lets rootless Podman reach the user's systemd, if there is one,
+// without which it can set no limits.
+func (s *Service) shareSession() error {
+	session := fmt.Sprintf("/run/user/%d", s.UID)
+	if info, _ := os.Stat(session + "/bus"); info == nil || s.UID == 0 {
+		return nil
+	}
+	s.Env = append(s.Env, "DBUS_SESSION_BUS_ADDRESS=unix:path="+session+"/bus")
+	return errors.Join(os.Symlink(session+"/bus", s.Dir+"/run/bus"), os.Symlink(session+"/systemd", s.Dir+"/run/systemd"))
 }
 
 func (s *Service) mkdir(name string) error {

@@ -68,7 +68,9 @@ func run(args []string, stdout io.Writer) error {
 		return err
 	}
 	if len(args) == 1 {
-		if err := call(args[0]); err != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), gatewayTimeout)
+		defer cancel()
+		if err := Get(ctx, args[0], "/healthz"); err != nil {
 			report.GatewayError = err.Error()
 		} else {
 			report.Gateway = true
@@ -137,16 +139,15 @@ func interfaces() ([]string, error) {
 	return names, err
 }
 
-// call succeeds on any HTTP response: a daemon that is still starting says 503.
-func call(gateway string) error {
+// Get asks the gateway for a path. It succeeds on any HTTP response, since a
+// daemon that is still starting says 503.
+func Get(ctx context.Context, gateway, path string) error {
 	transport := &http.Transport{}
 	if socket, ok := strings.CutPrefix(gateway, "unix://"); ok {
 		transport, gateway = unixsock.Transport(socket), "http://localhost"
 	}
 	transport.DisableKeepAlives = true
-	ctx, cancel := context.WithTimeout(context.Background(), gatewayTimeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, gateway+"/healthz", nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, gateway+path, nil)
 	if err != nil {
 		return err
 	}

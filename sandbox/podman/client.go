@@ -24,23 +24,18 @@ const (
 )
 
 // client makes calls to Podman's API, each under a deadline.
-type client struct {
-	conn      *bindings.Connection
-	transport *http.Transport
-}
+type client struct{ conn *bindings.Connection }
 
 func newClient(socket string) *client {
 	transport := unixsock.Transport(socket)
 	// A socket-activated service exits when idle, and a POST that meets a
 	// connection as it closes cannot safely be sent again.
 	transport.DisableKeepAlives = true
-	return &client{transport: transport, conn: &bindings.Connection{
+	return &client{&bindings.Connection{
 		URI:    &url.URL{Scheme: "unix", Path: socket},
 		Client: &http.Client{Transport: sendOnce{transport}},
 	}}
 }
-
-func (c *client) close() { c.transport.CloseIdleConnections() }
 
 // sendOnce turns a failure to send into a response whose body fails. DoRequest
 // would otherwise send the request twice more, though Podman may have acted on
@@ -50,7 +45,7 @@ type sendOnce struct{ http.RoundTripper }
 func (s sendOnce) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := s.RoundTripper.RoundTrip(req)
 	if err != nil {
-		return &http.Response{StatusCode: http.StatusBadGateway, Body: unsent{err}, Request: req}, nil
+		return &http.Response{StatusCode: http.StatusBadGateway, Body: unsent{err}, Request: req}, nil //nolint:nilerr // the body carries it
 	}
 	return resp, nil
 }

@@ -33,7 +33,7 @@ func TestContainers(t *testing.T) {
 		}
 		h.Run(t, "kill", box.ID())
 		if exit := sandboxtest.Wait(t, box); exit.Code != 137 || exit.Cause != sandbox.Killed {
-			t.Errorf("got %+v", exit)
+			t.Errorf("got code %d, %s, stdout %q, stderr %q", exit.Code, exit.Cause, exit.Stdout, exit.Stderr)
 		}
 	})
 
@@ -59,7 +59,7 @@ func TestContainers(t *testing.T) {
 					spec.Stdin = []byte(spec.Attempt)
 					h.gateway.Release(spec.Attempt)
 					if exit := sandboxtest.Wait(t, s.Start(t, spec)); string(exit.Stdout) != spec.Attempt || exit.Code != 0 {
-						t.Errorf("got %+v", exit)
+						t.Errorf("got code %d, %s, stdout %q, stderr %q", exit.Code, exit.Cause, exit.Stdout, exit.Stderr)
 					}
 				})
 			})
@@ -100,12 +100,9 @@ func TestNetworks(t *testing.T) {
 	must(t, err)
 	defer neighbour.Close()
 	port := neighbour.Addr().(*net.TCPAddr).Port
-	podman, err := h.engine.api.info(t.Context())
-	must(t, err)
-	hasPasta := atLeast(podman.Version.Version, 4, 4)
 
 	t.Run("slirp4netns opens the host's loopback, and says so", func(t *testing.T) {
-		needTun(t)
+		needTun(t, h)
 		options := h.options()
 		options.Network = "slirp4netns"
 		s := h.open(t, options)
@@ -116,14 +113,15 @@ func TestNetworks(t *testing.T) {
 	})
 
 	t.Run("pasta forwards the gateway's port and no other", func(t *testing.T) {
+		h := newHost(t, podmantest.StartRootless(t)) // Podman refuses it to root
 		options := h.options()
 		options.Network = "pasta"
-		if !hasPasta || !podman.Host.Security.Rootless && !inUserNamespace() {
+		if !atLeast(h.Run(t, "version", "--format={{.Client.Version}}"), 4, 4) {
 			_, err := h.engine.Driver(t.Context(), options)
-			wantError(t, err, "network pasta", map[bool]string{false: "Podman 4.4", true: "rootless"}[hasPasta])
-			t.Skip("this Podman cannot use pasta, and said so")
+			wantError(t, err, "network pasta", "Podman 4.4")
+			t.Skip("this Podman is too old for pasta, and the driver said so")
 		}
-		needTun(t)
+		needTun(t, h)
 		s := h.open(t, options)
 		wantOpenNetwork(t, s.Driver.Isolation(), "pasta", "outside network")
 		for port, code := range map[int]int{h.gateway.Port: 0, port: 3} {
@@ -137,7 +135,7 @@ func TestNetworks(t *testing.T) {
 	unreachable.SocketName = "denied.sock"
 
 	t.Run("auto falls back when the socket is out of reach", func(t *testing.T) {
-		needTun(t)
+		needTun(t, h)
 		is := h.open(t, unreachable).Driver.Isolation()
 		if is.Network == "none" || !strings.Contains(strings.Join(is.Notes, "\n"), "passed over network none") {
 			t.Errorf("got %+v", is)
@@ -166,18 +164,12 @@ func TestNetworks(t *testing.T) {
 	})
 }
 
-func needTun(t *testing.T) {
+// needTun skips even in CI, since no package can give a user the device.
+func needTun(t *testing.T, h host) {
 	t.Helper()
-	tun, err := os.OpenFile("/dev/net/tun", os.O_RDWR, 0)
-	if err != nil {
-		podmantest.Missing(t, err.Error())
+	if out, err := h.Exec("sh", "-c", "exec 3<>/dev/net/tun").CombinedOutput(); err != nil {
+		t.Skipf("this user cannot make a network: %s", out)
 	}
-	tun.Close()
-}
-
-func inUserNamespace() bool {
-	ids, _ := os.ReadFile("/proc/self/uid_map")
-	return !strings.Contains(string(ids), "4294967295")
 }
 
 func wantOpenNetwork(t *testing.T, is sandbox.Isolation, network, note string) {
@@ -193,8 +185,11 @@ func TestImages(t *testing.T) {
 	agent := sandboxtest.BuildAgent(t, agentDir)
 	usual := h.open(t, h.options()).Driver.Isolation()
 
-	t.Run("rebuilding leaves one image", func(t *testing.T) {
+	t.Run("rebuilding removes the earlier image and nobody else's", func(t *testing.T) {
+		must(t, os.WriteFile(h.Dir+"/empty.tar", make([]byte, 1024), 0o644))
+		unnamed := h.Run(t, "import", "--quiet", "empty.tar")
 		must(t, h.engine.BuildImage(t.Context(), testImage, agent))
+		h.Run(t, "rmi", unnamed) // fails if it is gone
 		if images := h.Run(t, "images", "--all", "--format={{.Repository}}:{{.Tag}}"); images != "localhost/"+testImage {
 			t.Errorf("the images are:\n%s", images)
 		}

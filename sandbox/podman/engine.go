@@ -28,7 +28,6 @@ func Connect(ctx context.Context, socket, runDir string, log *zap.Logger) (*Engi
 		socket = strings.TrimPrefix(socket, "unix://")
 		api := newClient(socket)
 		if err := api.ping(ctx); err != nil {
-			api.close()
 			return nil, fmt.Errorf("no usable Podman at %s: %w; start its service "+
 				"(`systemctl --user enable --now podman.socket`), or unset podman_socket to have one started", socket, err)
 		}
@@ -38,7 +37,6 @@ func Connect(ctx context.Context, socket, runDir string, log *zap.Logger) (*Engi
 	if api.ping(ctx) == nil {
 		return &Engine{api: api, log: log}, nil
 	}
-	api.close()
 	return launch(ctx, runDir, log)
 }
 
@@ -54,10 +52,8 @@ func ownSocket() string {
 	return filepath.Join(dir, "podman", "podman.sock")
 }
 
-// Close ends the connection, and the service if Connect started it. Remove all
-// sandboxes first.
+// Close ends the service if Connect started it. Remove all sandboxes first.
 func (e *Engine) Close() error {
-	e.api.close()
 	if e.service == nil {
 		return nil
 	}

@@ -3,11 +3,11 @@ package sandboxtest
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"navrad/internal/probe"
-	"navrad/internal/unixsock"
 )
 
 // The variables that tell Program what to do.
@@ -60,7 +59,7 @@ func (p program) act(ctx context.Context) error {
 		return p.say(p.getenv(p.arg))
 	case "fail":
 		_ = p.say("so far")
-		return fmt.Errorf("%s", p.arg)
+		return errors.New(p.arg)
 	case "panic":
 		panic(p.arg)
 	case "hold":
@@ -113,20 +112,7 @@ func (p program) say(text string) error {
 
 // hold makes a request that the Gateway leaves unanswered until it is released.
 func (p program) hold(ctx context.Context) error {
-	gateway, transport := p.getenv(envGateway), &http.Transport{}
-	if socket, ok := strings.CutPrefix(gateway, "unix://"); ok {
-		gateway, transport = "http://localhost", unixsock.Transport(socket)
-	}
-	transport.DisableKeepAlives = true
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, gateway+holdPath+p.getenv(envAttempt), nil)
-	if err != nil {
-		return err
-	}
-	resp, err := transport.RoundTrip(req)
-	if err != nil {
-		return err
-	}
-	return resp.Body.Close()
+	return probe.Get(ctx, p.getenv(envGateway), holdPath+p.getenv(envAttempt))
 }
 
 // self returns this process's program, with another action.
