@@ -93,7 +93,9 @@ type Member struct {
 	Name string `json:"name"`
 	Settings
 
-	Origin ifc.Label `json:"origin"` // covers Name and Settings
+	UnknownModel string `json:"unknown_model,omitempty"` // what was asked for, if auto stands in
+
+	Origin ifc.Label `json:"origin"` // covers the fields above
 	Label  ifc.Label `json:"label"`  // all that it has been told or has read
 
 	Messages        int  `json:"messages"`   // the number of its newest attempt

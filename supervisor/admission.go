@@ -1,0 +1,126 @@
+package supervisor
+
+import (
+	"context"
+
+	"navrad/token"
+)
+
+// admission shares out max_parallel slots and max_sandboxes. Its queues may
+// hold attempts that have since ended; admit passes over them.
+type admission struct {
+	slots     int // taken
+	sandboxes int // started and not yet removed
+
+	returning []*attempt // alive, and wanting a slot back; they go first
+	fresh     []*attempt // each the next of its teammate
+}
+
+// admit fills the free slots. It ends every txn, so nothing else need think of it.
+func (tx *txn) admit() {
+	cfg := tx.opts.Config
+	for !tx.closing && tx.slots < cfg.Budget.MaxParallel {
+		switch {
+		case len(tx.returning) > 0:
+			a := pop(&tx.returning)
+			if a.wantsSlot = false; a.state() == waiting {
+				tx.occupy(a, running)
+			}
+		case len(tx.fresh) > 0 && tx.sandboxes < cfg.Server.MaxSandboxes:
+			if a := pop(&tx.fresh); a.state() == queued {
+				tx.start(a)
+			}
+		default:
+			return
+		}
+	}
+}
+
+func pop(queue *[]*attempt) *attempt {
+	a := (*queue)[0]
+	(*queue)[0], *queue = nil, (*queue)[1:]
+	return a
+}
+
+func (tx *txn) occupy(a *attempt, as state) {
+	a.slot = true
+	tx.slots++
+	tx.move(a, as)
+}
+
+func (tx *txn) release(a *attempt) {
+	if a.slot {
+		a.slot = false
+		tx.slots--
+	}
+}
+
+// arrive notes that a's sandbox is up. Its agent may call before the driver returns.
+func (tx *txn) arrive(a *attempt) {
+	if a.state() == starting {
+		tx.move(a, running)
+	}
+}
+
+// yield gives up a teammate's slot until its next model call, so that those it
+// waits for can run. One with a call in flight is still using its slot.
+func (tx *txn) yield(c Caller) {
+	a := c.attempt
+	if a == nil || a.calling {
+		return
+	}
+	if tx.arrive(a); a.state() == running {
+		tx.release(a)
+		tx.move(a, waiting)
+	}
+}
+
+// start mints a's token and sets its sandbox going.
+func (tx *txn) start(a *attempt) {
+	claims, err := tx.credential(a)
+	if err != nil {
+		tx.stop(a, failure(reasonCrashed, "mint a token: "+err.Error()))
+		return
+	}
+	a.Sandbox, a.verdict = claims.ID, verdict{}
+	if a.StartedAt.IsZero() {
+		a.StartedAt = tx.now
+	}
+	a.alive, a.kill = context.WithDeadline(context.Background(), claims.ExpiresAt)
+	tx.tokens[claims.ID] = a
+	tx.taint(a.member, a.Label)
+	tx.occupy(a, starting)
+	tx.countSandboxes(a.member.team, 1)
+
+	s, alive := tx.Supervisor, a.alive
+	s.runs.Go(func() { s.run(alive, a, claims) })
+}
+
+func (tx *txn) countSandboxes(t *team, n int) {
+	tx.sandboxes += n
+	for above := range t.lineage() {
+		above.sandboxes += n
+		above.changed.flash()
+	}
+}
+
+// credential returns a's claims, delegated from its lead's and lasting as long
+// as its team. They are made anew if the team has outlived them.
+func (tx *txn) credential(a *attempt) (token.Claims, error) {
+	if a.claims.ExpiresAt.After(tx.now) {
+		return a.claims, nil
+	}
+	m, t := a.member, a.member.team
+	parent, err := t.Lead, error(nil)
+	if t.lead != nil {
+		// A subteam is open only while the attempt that made it is its lead's current one.
+		if parent, err = tx.credential(t.lead.current()); err != nil {
+			return token.Claims{}, err
+		}
+	}
+	a.claims, err = parent.Delegate(token.Claims{
+		ID: token.NewID(), Subject: m.subject(), Team: t.id, Grant: m.Grant,
+		IssuedAt: tx.now, ExpiresAt: t.deadline(),
+	})
+	return a.claims, err
+}

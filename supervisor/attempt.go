@@ -1,0 +1,175 @@
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"navrad/ifc"
+	"navrad/internal/chat"
+	"navrad/internal/clip"
+	"navrad/internal/limits"
+	"navrad/internal/model"
+	"navrad/internal/store"
+	"navrad/token"
+)
+
+// state is a step in an attempt's life. The names are stored.
+type state string
+
+const (
+	queued   state = "queued"   // for its turn, a slot and a sandbox
+	starting state = "starting" // its sandbox is being made
+	running  state = "running"
+	waiting  state = "waiting"  // alive, without a slot
+	paused   state = "paused"   // alive, without a slot, held at the gateway
+	stopping state = "stopping" // its token is dead; its sandbox may not be
+	done     state = "done"
+	failed   state = "failed"
+)
+
+// successors is the whole lifecycle. Every change of state goes through move.
+var successors = map[state][]state{
+	queued:   {starting, done, failed},
+	starting: {running, stopping},
+	running:  {waiting, paused, stopping},
+	waiting:  {running, paused, stopping},
+	paused:   {waiting, stopping},
+	stopping: {done, failed, queued}, // queued: see verdict.renew
+}
+
+// attempt is one teammate working on one message.
+type attempt struct {
+	store.Attempt
+	member  *member
+	changed beacon
+
+	claims    token.Claims       // for its next sandbox; see txn.credential
+	alive     context.Context    // ends when its token dies
+	kill      context.CancelFunc // ends alive
+	sandboxID string
+	verdict   verdict // once stopping
+
+	slot      bool // it holds one of max_parallel
+	wantsSlot bool
+	pause     bool // signals, acted on at its next model call
+	interrupt bool
+
+	task    string
+	kind    string // of task, for the model's statistics
+	model   *model.Model
+	calling bool    // a model call is in flight, or waiting for tokens
+	bias    float64 // how far its last prompt exceeded the estimate, as a ratio
+	fault   string  // why its last model call was of no use
+
+	conversation []chat.Message // as last sent to the model
+	progress     progress
+	findings     string // what it published under its findings key
+}
+
+func (a *attempt) state() state { return state(a.State) }
+
+// assign queues a task for m. It is the only way in which an attempt begins.
+func (tx *txn) assign(m *member, task string, label ifc.Label, sender string) {
+	m.Messages++
+	id := store.AttemptID{Member: m.ID, Number: m.Messages}
+	a := &attempt{member: m, Attempt: store.Attempt{AttemptID: id, State: string(queued), Label: label, QueuedAt: tx.now}}
+	tx.enqueue(a)
+	tx.save(m.team, &m.Member, &a.Attempt)
+	tx.write(m.team, store.Text{AttemptID: id, Kind: store.Task, Body: task})
+	tx.emit(m.team, event("attempt.queued", sender, m.Name, fmt.Sprintf("attempt %d", a.Number)))
+}
+
+func (tx *txn) enqueue(a *attempt) {
+	m := a.member
+	if m.attempts = append(m.attempts, a); len(m.attempts) == 1 {
+		tx.fresh = append(tx.fresh, a)
+	}
+}
+
+func (tx *txn) move(a *attempt, to state) {
+	if !slices.Contains(successors[a.state()], to) {
+		panic(fmt.Sprintf("supervisor: an attempt cannot go from %s to %s", a.State, to))
+	}
+	a.State = string(to)
+	detail := fmt.Sprintf("attempt %d", a.Number)
+	if a.Reason != "" {
+		detail += ": " + a.Reason
+	}
+	tx.save(a.member.team, &a.Attempt)
+	tx.emit(a.member.team, event("attempt."+a.State, "", a.member.Name, detail))
+	a.changed.flash()
+}
+
+// stop kills a's token, and has it end with v once its sandbox has exited. The
+// first final verdict stands.
+func (tx *txn) stop(a *attempt, v verdict) {
+	switch a.state() {
+	case done, failed:
+		return
+	case queued:
+		tx.dismissSubteams(a, v)
+		tx.end(a, v)
+		return
+	case stopping:
+		if !a.verdict.renew {
+			return
+		}
+	default:
+		delete(tx.tokens, a.Sandbox)
+		a.kill()
+		tx.move(a, stopping)
+	}
+	a.verdict = v
+	tx.dismissSubteams(a, v)
+}
+
+// stopAll stops m's attempts, the current one last so that its result stands.
+func (tx *txn) stopAll(m *member, v verdict) {
+	for _, a := range slices.Backward(slices.Clone(m.attempts)) {
+		tx.stop(a, v)
+	}
+}
+
+// dismissSubteams shuts down the teams that a made, whose authority ends with it.
+func (tx *txn) dismissSubteams(a *attempt, v verdict) {
+	m := a.member
+	if v.renew || a != m.current() {
+		return
+	}
+	if v.reason != reasonTimeout {
+		v = failure(reasonShutdown, "the attempt that led this subteam ended")
+	}
+	for _, sub := range m.subteams {
+		tx.shutDown(sub, v, "")
+	}
+	m.subteams = nil
+}
+
+// end records the result of an attempt that has no agent running.
+func (tx *txn) end(a *attempt, v verdict) {
+	m := a.member
+	tx.release(a)
+	a.sandboxID = ""
+	if v.renew {
+		tx.move(a, queued)
+		tx.fresh = slices.Insert(tx.fresh, 0, a)
+		return
+	}
+
+	output := clip.Marked(a.output(v), limits.MaxText)
+	a.HasOutput, a.Reason, a.Error, a.EndedAt = output != "", v.reason, v.why, tx.now
+	a.Label = a.Label.Join(m.Label)
+	tx.move(a, v.state)
+	if a.HasOutput {
+		tx.write(m.team, store.Text{AttemptID: a.AttemptID, Kind: store.Output, Body: output})
+	}
+	tx.learn(a, v)
+	m.last, m.LastEnded, m.collected = a.Attempt, a.Number, false
+	tx.save(m.team, &m.Member)
+
+	at := slices.Index(m.attempts, a)
+	if m.attempts = slices.Delete(m.attempts, at, at+1); at == 0 && len(m.attempts) > 0 {
+		tx.fresh = append(tx.fresh, m.attempts[0])
+	}
+}

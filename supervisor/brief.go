@@ -1,0 +1,154 @@
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"navrad/internal/assignment"
+	"navrad/internal/chat"
+	"navrad/internal/clip"
+	"navrad/internal/config"
+	"navrad/internal/model"
+	"navrad/internal/store"
+	"navrad/sandbox"
+	"navrad/token"
+)
+
+const (
+	coreMount = "/cognitive_core"
+
+	// How much of its past a teammate is reminded of.
+	maxExchanges    = 20
+	maxExchangeText = 64 << 10
+	maxHistory      = 512 << 10
+)
+
+// brief chooses a's model and describes its sandbox.
+func (s *Supervisor) brief(ctx context.Context, a *attempt, claims token.Claims) (sandbox.Spec, error) {
+	m, t := a.member, a.member.team
+	work, err := s.recall(ctx, a)
+	if err != nil {
+		return sandbox.Spec{}, err
+	}
+	s.opts.Models.Refresh(ctx)
+	kind := model.Kind(work.Task)
+	if _, err := s.transact(func(tx *txn) error {
+		a.task, a.kind = work.Task, kind
+		if err := tx.chooseModel(a); err != nil {
+			return err
+		}
+		work.Model, work.ContextSize, work.Resume = a.model.Name, a.model.ContextSize, a.resumption()
+		work.MaxIterations = max(t.Budget.MaxIterations-a.Calls, 0)
+		work.ForceToolIterations = max(m.ForceToolIterations-a.Calls, 0)
+		return nil
+	}); err != nil {
+		return sandbox.Spec{}, err
+	}
+
+	gateway := s.opts.Driver.Isolation().Gateway
+	work.Endpoint, work.ModelEndpoint = gateway, gateway
+	if !strings.HasPrefix(gateway, "unix:") {
+		work.Endpoint, work.ModelEndpoint = gateway+"/mcp", gateway+"/v1"
+	}
+	work.Team = assignment.Team{ID: t.id, Name: t.Name, Description: t.Description, Teammate: m.Name}
+	work.Deadline = claims.ExpiresAt.Add(slack)
+	if work.Token, err = s.opts.Key.Sign(claims); err != nil {
+		return sandbox.Spec{}, err
+	}
+
+	spec := sandbox.Spec{
+		Attempt: claims.ID, Team: t.id, Teammate: m.Name,
+		Limits:   s.opts.Config.Server.Limits(),
+		Lifetime: max(time.Until(claims.ExpiresAt), 0) + s.grace() + slack,
+	}
+	if work.Persona = m.Persona; m.Persona != "" {
+		if work.PersonaPrompt, err = s.opts.Personas.Prompt(m.Persona); err != nil {
+			return sandbox.Spec{}, err
+		}
+		if core := s.opts.Config.CognitiveCore; core != "" {
+			work.CognitiveCore, spec.Mounts = coreMount, []sandbox.Mount{{Source: core, Target: coreMount}}
+		}
+	}
+	spec.Env, spec.Stdin, err = work.Encode()
+	return spec, err
+}
+
+// recall reads a's task, and its teammate's earlier tasks and answers. Since it
+// waits for the store, a is on disk before its sandbox is made.
+func (s *Supervisor) recall(ctx context.Context, a *attempt) (work assignment.Assignment, err error) {
+	db := s.opts.Store
+	if err := s.settled(ctx, a.member.team); err != nil {
+		return work, err
+	}
+	if work.Task, err = db.Text(ctx, a.AttemptID, store.Task); err != nil {
+		return work, err
+	}
+	size := 0
+	for id := a.AttemptID; id.Number > max(a.Number-maxExchanges, 1) && size < maxHistory; {
+		id.Number--
+		past, err := s.ended(ctx, id)
+		if err != nil {
+			return work, err
+		}
+		if past.StartedAt.IsZero() {
+			continue // never seen, so its label was never taken on
+		}
+		task, err := db.Text(ctx, id, store.Task)
+		if err != nil {
+			return work, err
+		}
+		answer := past.output
+		if past.Reason != "" {
+			answer = strings.TrimSpace(fmt.Sprintf("%s\n\n[This attempt ended early: %s.]", answer, past.Reason))
+		}
+		exchange := assignment.Exchange{Task: clip.Marked(task, maxExchangeText), Answer: clip.Marked(answer, maxExchangeText)}
+		work.History = append(work.History, exchange)
+		size += len(exchange.Task) + len(exchange.Answer)
+	}
+	slices.Reverse(work.History)
+	return work, nil
+}
+
+// resumption is what followed the task in a's previous sandbox, if it had one.
+func (a *attempt) resumption() []chat.Message {
+	for i, message := range slices.Backward(a.conversation) {
+		if message.Role == chat.User && message.Content == a.task {
+			return a.conversation[i+1:]
+		}
+	}
+	return nil
+}
+
+// modelError is a failure that a lead should put down to the model.
+type modelError struct{ error }
+
+// chooseModel pins a to a model that its teammate's label and locality allow.
+func (tx *txn) chooseModel(a *attempt) error {
+	m := a.member
+	need := model.Need{Name: m.Model, Task: a.task, Locality: m.locality()}
+	choice, err := tx.opts.Models.Choose(need)
+	var notes []string
+	if m.Locality == auto && need.Locality == config.Local {
+		moved := fmt.Sprintf("it holds data labelled %s, which must stay on a local model", m.Label.Confidentiality)
+		notes = append(notes, moved)
+		if need.Name = auto; err != nil {
+			choice, err = tx.opts.Models.Choose(need)
+		}
+		if err != nil {
+			err = fmt.Errorf("%s: %w", moved, err)
+		}
+	}
+	if err != nil {
+		return modelError{err}
+	}
+	if m.UnknownModel != "" {
+		notes = append(notes, fallbackNote(m.UnknownModel))
+	}
+	a.model, a.Model, a.ModelReason = choice.Model, choice.Model.Name, strings.Join(append(notes, choice.Why), "; ")
+	tx.save(m.team, &a.Attempt)
+	tx.emit(m.team, event("model.chosen", "", m.Name, a.Model+": "+a.ModelReason))
+	return nil
+}

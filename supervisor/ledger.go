@@ -1,0 +1,130 @@
+package supervisor
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"navrad/internal/chat"
+)
+
+// minReply is the shortest reply worth the last of a budget.
+const minReply = 16
+
+// purse is one of the token budgets that a call draws on.
+type purse struct {
+	name     string
+	left     int  // not yet spent
+	reserved *int // of that, set aside; the pointer identifies the purse
+}
+
+// purses returns t's budget, each one above it, and its lead's daily quota.
+func (t *team) purses(now time.Time) []purse {
+	var purses []purse
+	for above := range t.lineage() {
+		name := fmt.Sprintf("the max_tokens of %s, %d", above.id, above.Budget.MaxTokens)
+		purses = append(purses, purse{name, above.Budget.MaxTokens - above.TokensUsed, &above.reserved})
+	}
+	if quota := t.root.Lead.DailyTokens; quota > 0 {
+		name := fmt.Sprintf("the lead token's daily quota, %d, which renews at midnight UTC", quota)
+		purses = append(purses, purse{name, quota - t.account.spentOn(now), &t.account.reserved})
+	}
+	return purses
+}
+
+func utcDay(now time.Time) string { return now.UTC().Format(time.DateOnly) }
+
+func (a *account) spentOn(now time.Time) int {
+	if a.Day != utcDay(now) {
+		return 0
+	}
+	return a.Tokens
+}
+
+// reservation is a call's claim on its purses.
+type reservation struct {
+	held       []purse
+	amount     int
+	squeezedBy string // the purse that made the reply cap smaller, if one did
+	shortOf    *int   // the purse that it waits for, while it is in line
+}
+
+// reserve sets aside a prompt and the longest reply, up to most, that the
+// budgets can still pay for, and returns that length. It returns 0 while other
+// calls hold what it needs, since they will give back most of it, and an error
+// only if nothing that they give back would be enough.
+func (c *modelCall) reserve(tx *txn, prompt, most int) (reply int, err error) {
+	purses := c.attempt.member.team.purses(tx.now)
+	reply, c.squeezedBy = most, ""
+	for _, p := range purses {
+		if p.left-prompt < min(most, minReply) {
+			return 0, fmt.Errorf("out of tokens: the next call needs about %d, and %d are left of %s", prompt+minReply, max(p.left, 0), p.name)
+		} else if p.left-prompt < reply {
+			reply, c.squeezedBy = p.left-prompt, p.name
+		}
+	}
+
+	// No call passes an older one at the purse that it waits for, or small calls
+	// could keep a large one out for ever.
+	ahead := tx.reserving
+	if at := slices.Index(ahead, c); at >= 0 {
+		ahead = ahead[:at]
+	}
+	for _, p := range purses {
+		if p.left-*p.reserved >= prompt+reply && !slices.ContainsFunc(ahead, func(older *modelCall) bool { return older.shortOf == p.reserved }) {
+			continue
+		}
+		if c.shortOf == nil {
+			tx.reserving = append(tx.reserving, c)
+		} else if c.shortOf != p.reserved {
+			tx.wakeReserving()
+		}
+		c.shortOf = p.reserved
+		return 0, nil
+	}
+
+	c.leaveLine(tx)
+	c.held, c.amount = purses, prompt+reply
+	for _, p := range c.held {
+		*p.reserved += c.amount
+	}
+	return reply, nil
+}
+
+func (c *modelCall) leaveLine(tx *txn) {
+	if c.shortOf != nil {
+		c.shortOf = nil
+		tx.reserving = slices.DeleteFunc(tx.reserving, func(other *modelCall) bool { return other == c })
+		tx.wakeReserving()
+	}
+}
+
+func (c *modelCall) unreserve(tx *txn) {
+	c.leaveLine(tx)
+	for _, p := range c.held {
+		*p.reserved -= c.amount
+	}
+	c.held = nil
+	tx.wakeReserving()
+}
+
+// wakeReserving has those in line try again. Each holds a slot, so they are few.
+func (tx *txn) wakeReserving() {
+	for _, c := range tx.reserving {
+		c.attempt.changed.flash()
+	}
+}
+
+// charge adds what a call cost to every total that it belongs to.
+func (tx *txn) charge(a *attempt, usage chat.Usage) {
+	m, t, tokens := a.member, a.member.team, usage.TotalTokens
+	a.Tokens += tokens
+	m.TokensUsed += tokens
+	m.TokensEstimated = m.TokensEstimated || usage.Estimated
+	t.account.Tokens, t.account.Day = t.account.spentOn(tx.now)+tokens, utcDay(tx.now)
+	tx.save(t, &a.Attempt, &m.Member, &t.account.Account)
+	for above := range t.lineage() {
+		above.TokensUsed += tokens
+		tx.save(t, &above.Team)
+	}
+}

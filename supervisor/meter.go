@@ -1,0 +1,235 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"navrad/internal/chat"
+	"navrad/internal/config"
+	"navrad/internal/model"
+	"navrad/internal/store"
+)
+
+// minWindowLeft is the least room for a reply that makes a call worth sending.
+const minWindowLeft = 64
+
+// modelCall is one request on its way through the gateway.
+type modelCall struct {
+	caller   Caller
+	attempt  *attempt
+	request  chat.Request
+	estimate int // of the prompt
+
+	entered bool // it is its attempt's one call
+	model   *model.Model
+	alive   context.Context // its attempt's
+	reservation
+}
+
+// Completion is a reply and the model that gave it.
+type Completion struct {
+	Model string
+	chat.Reply
+}
+
+// Complete passes a teammate's request to its model. This is the step between
+// iterations, where signals, slots, locality and budgets are all enforced, so
+// it may block for as long as the attempt lives. Unless ctx has ended, the
+// error is emit's or a *chat.Error.
+func (s *Supervisor) Complete(ctx context.Context, caller Caller, req chat.Request, emit func(model string, d chat.Delta) error) (Completion, error) {
+	if caller.attempt == nil {
+		return Completion{}, refusal("a lead token has no model: only teammates call /v1, so send the work with team_message")
+	}
+	call := &modelCall{caller: caller, attempt: caller.attempt, request: req, estimate: req.Estimate()}
+	if err := s.await(ctx, &call.attempt.changed, call.clear); err != nil {
+		s.apply(call.leave)
+		return Completion{}, err
+	}
+
+	callCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(call.alive, cancel)()
+	var relay func(chat.Delta) error
+	if emit != nil {
+		relay = func(d chat.Delta) error { return emit(call.model.Name, d) }
+	}
+	began := time.Now()
+	reply, err := call.model.Complete(callCtx, call.request, relay)
+	latency := time.Since(began)
+
+	reply.Usage = call.cost(reply, err)
+	if err != nil && call.alive.Err() != nil {
+		err = refusal(ErrAttemptEnded.Error())
+	}
+	s.apply(func(tx *txn) {
+		call.record(tx, reply, latency, err)
+		call.leave(tx)
+	})
+	return Completion{Model: call.model.Name, Reply: reply}, err
+}
+
+func refusal(message string) *chat.Error {
+	return &chat.Error{Status: http.StatusForbidden, Code: chat.CodeRefused, Message: message}
+}
+
+// clear reports whether the call may go now, and refuses it if it never will.
+func (c *modelCall) clear(tx *txn) (bool, error) {
+	a := c.attempt
+	if err := tx.check(c.caller); err != nil {
+		return false, refusal(err.Error())
+	}
+	if !c.entered && a.calling {
+		return false, nil // a slot is for one request at a time
+	}
+	c.entered, a.calling = true, true
+	if a.model == nil {
+		return false, refusal("the attempt has not started")
+	}
+	if ready, err := c.checkpoint(tx); !ready {
+		c.leaveLine(tx)
+		return false, err
+	}
+
+	// One call past the cap is allowed, for the summary.
+	if limit := a.member.team.Budget.MaxIterations; a.Calls > limit {
+		return false, c.fail(tx, failure(reasonBudget, fmt.Sprintf("the agent went past max_iterations, %d", limit)))
+	}
+	if a.model.Remote && a.member.locality() == config.Local {
+		if err := tx.chooseModel(a); err != nil {
+			return false, c.fail(tx, failure(reasonModelError, err.Error()))
+		}
+	}
+	most, err := c.replyCap()
+	if err != nil {
+		a.fault = err.Error()
+		return false, err
+	}
+	reply, err := c.reserve(tx, int(float64(c.estimate)*max(a.bias, 1)), most)
+	if err != nil {
+		return false, c.fail(tx, failure(reasonBudget, err.Error()))
+	} else if reply == 0 {
+		return false, nil
+	}
+	c.model, c.alive, c.request.MaxTokens = a.model, a.alive, reply
+	c.request.Temperature = cmp.Or(a.member.Temperature, c.request.Temperature)
+	return true, nil
+}
+
+// checkpoint acts on signals, and reports whether the attempt holds a slot.
+func (c *modelCall) checkpoint(tx *txn) (bool, error) {
+	a := c.attempt
+	tx.arrive(a)
+	switch {
+	case a.interrupt:
+		return false, c.fail(tx, interrupted)
+	case a.pause && a.state() != paused:
+		tx.release(a)
+		tx.move(a, paused)
+	case a.state() == waiting && !a.wantsSlot:
+		a.wantsSlot = true
+		tx.returning = append(tx.returning, a)
+	}
+	return a.state() == running, nil
+}
+
+func (c *modelCall) fail(tx *txn, v verdict) error {
+	tx.stop(c.attempt, v)
+	return refusal(cmp.Or(v.why, v.reason))
+}
+
+// replyCap is the longest reply that the settings and the window allow.
+func (c *modelCall) replyCap() (int, error) {
+	m := c.attempt.model
+	most := cmp.Or(c.attempt.member.MaxTokens, m.MaxReplyTokens, config.DefaultMaxReplyTokens)
+	if c.request.MaxTokens > 0 {
+		most = min(most, c.request.MaxTokens)
+	}
+	if m.ContextSize == 0 {
+		return most, nil
+	}
+	left := m.ContextSize - c.estimate
+	if left < minWindowLeft {
+		return 0, &chat.Error{
+			Status: http.StatusBadRequest, Code: chat.CodeOverflow, ContextSize: m.ContextSize,
+			Message: fmt.Sprintf("the prompt, of about %d tokens, does not fit the %d that %s serves: shorten it", c.estimate, m.ContextSize, m.Name),
+		}
+	}
+	return min(most, left), nil
+}
+
+// cost is the server's count, with an estimate for whatever it left out. A call
+// that the server failed before saying anything is free.
+func (c *modelCall) cost(reply chat.Reply, err error) chat.Usage {
+	usage, m := reply.Usage, reply.Message
+	silent := m.Content == "" && m.Reasoning == "" && len(m.ToolCalls) == 0
+	if errors.As(err, new(*chat.Error)) && silent && usage == (chat.Usage{}) {
+		return usage
+	}
+	if usage.PromptTokens <= 0 {
+		usage.PromptTokens, usage.Estimated = c.estimate, true
+	}
+	if usage.CompletionTokens = max(usage.CompletionTokens, 0); usage.CompletionTokens == 0 && !silent {
+		usage.CompletionTokens, usage.Estimated = min(m.Estimate(), c.request.MaxTokens), true
+	}
+	usage.TotalTokens = usage.PromptTokens + usage.CompletionTokens
+	return usage
+}
+
+// record charges for the call and adds it to the transcript.
+func (c *modelCall) record(tx *txn, reply chat.Reply, latency time.Duration, err error) {
+	a, t := c.attempt, c.attempt.member.team
+	turn := store.Turn{
+		AttemptID: a.AttemptID, At: tx.now, Model: c.model.Name,
+		Reply: reply.Message, Usage: reply.Usage, LatencyMS: latency.Milliseconds(),
+	}
+	// A call that the server failed costs no iteration; one that the agent hung up on does.
+	if !errors.As(err, new(*chat.Error)) {
+		turn.Sent = c.request.Messages
+		if a.Calls > 0 {
+			turn.Sent = sinceLastReply(turn.Sent)
+		}
+		a.Calls++
+	}
+	a.conversation = c.request.Messages
+	a.progress.add(reply.Message)
+	tx.charge(a, reply.Usage)
+
+	switch a.fault = ""; {
+	case err != nil:
+		a.fault, turn.Error = err.Error(), err.Error()
+	case reply.Message.Answer() == "" && len(reply.Message.ToolCalls) == 0:
+		a.fault = c.model.Name + " replied with neither text nor a tool call"
+	}
+	tx.write(t, turn)
+	if err != nil {
+		return
+	}
+	a.bias = float64(reply.Usage.PromptTokens) / float64(max(c.estimate, 1))
+	tx.write(t, store.ModelUse{Model: c.model.Name, Kind: a.kind, Calls: 1, LatencyMS: turn.LatencyMS})
+	if reply.FinishReason == "length" && c.squeezedBy != "" {
+		tx.stop(a, failure(reasonBudget, "the reply was cut short by "+c.squeezedBy))
+	}
+}
+
+func sinceLastReply(messages []chat.Message) []chat.Message {
+	for i, m := range slices.Backward(messages) {
+		if m.Role == chat.Assistant {
+			return messages[i+1:]
+		}
+	}
+	return messages
+}
+
+// leave gives back all that the call holds.
+func (c *modelCall) leave(tx *txn) {
+	c.unreserve(tx)
+	if c.entered {
+		c.attempt.calling = false
+		c.attempt.changed.flash()
+	}
+}

@@ -1,0 +1,153 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"navrad/ifc"
+	"navrad/internal/store"
+	"navrad/token"
+)
+
+const operator = "operator" // as an actor in events
+
+// Target names something in a team for the operator: a teammate's result, a
+// blackboard entry, or with neither the team itself.
+type Target struct {
+	Team     string `json:"team"`
+	Teammate string `json:"teammate,omitempty"`
+	Attempt  int    `json:"attempt,omitempty"` // 0: the latest to end
+	Key      string `json:"key,omitempty"`
+	Seq      int    `json:"seq,omitempty"` // 0: whatever is under Key
+}
+
+func (t Target) String() string {
+	switch {
+	case t.Key != "":
+		return fmt.Sprintf("key %q, seq %d", t.Key, t.Seq)
+	case t.Teammate != "":
+		return fmt.Sprintf("teammate %q, attempt %d", t.Teammate, t.Attempt)
+	}
+	return "status"
+}
+
+// Inspection holds the one thing that a Target named.
+type Inspection struct {
+	Status *Status `json:"status,omitempty"`
+	Result *Result `json:"result,omitempty"`
+	Entry  *Entry  `json:"entry,omitempty"`
+}
+
+// operate returns a Call that sees everything in the target's team and takes on
+// no label. It fills in the target's attempt.
+func (s *Supervisor) operate(target *Target, unended bool) (c *Call, m *member, err error) {
+	c = &Call{s: s, caller: Caller{Claims: token.Claims{Subject: operator}}, Reader: &ifc.Reader{Clearance: ifc.Secret}}
+	_, err = s.transact(func(tx *txn) error {
+		if c.team = tx.teams[target.Team]; c.team == nil {
+			return fmt.Errorf("there is no team %q: team ids look like team-1, and navrad audit shows them", target.Team)
+		}
+		if c.caller.Claims.ID = c.team.account.Lead; target.Teammate == "" {
+			return nil
+		}
+		if m, err = c.team.author(target.Teammate, target.Attempt, c.Reader); err != nil || target.Attempt > 0 {
+			return err
+		}
+		if target.Attempt = m.LastEnded; unended && m.current() != nil {
+			target.Attempt = m.current().Number
+		}
+		if target.Attempt == 0 {
+			return fmt.Errorf("%q has no result yet: it is %s", m.Name, m.status())
+		}
+		return nil
+	})
+	return c, m, err
+}
+
+// audit records that the operator was shown something, before it is shown.
+func (s *Supervisor) audit(ctx context.Context, t *team, kind string, target Target) error {
+	return s.opts.Store.Wait(ctx, s.apply(func(tx *txn) { tx.emit(t, event(kind, operator, target.Teammate, target.String())) }))
+}
+
+// Inspect shows the operator a target, whatever its label. It is audited.
+func (s *Supervisor) Inspect(ctx context.Context, target Target) (Inspection, error) {
+	c, _, err := s.operate(&target, false)
+	if err != nil {
+		return Inspection{}, err
+	}
+	var seen Inspection
+	switch {
+	case target.Key != "":
+		seen.Entry = new(Entry)
+		if *seen.Entry, err = c.Read(ctx, target.Key); err == nil && target.Seq != 0 && target.Seq != seen.Entry.Seq {
+			err = fmt.Errorf("key %q has been overwritten, and is now at seq %d", target.Key, seen.Entry.Seq)
+		}
+		target.Seq = seen.Entry.Seq
+	case target.Teammate != "":
+		seen.Result = new(Result)
+		*seen.Result, err = c.Result(ctx, target.Teammate, target.Attempt)
+	default:
+		seen.Status = new(c.Status(ctx))
+	}
+	if err == nil {
+		err = s.audit(ctx, c.team, "operator.read", target)
+	}
+	return seen, err
+}
+
+// Transcript shows the operator an attempt's model calls, by default those of
+// the teammate's current or latest. It is audited.
+func (s *Supervisor) Transcript(ctx context.Context, target Target) ([]store.Turn, error) {
+	c, m, err := s.operate(&target, true)
+	if err != nil {
+		return nil, err
+	} else if m == nil {
+		return nil, errors.New("name a teammate")
+	}
+	if err := s.audit(ctx, c.team, "operator.read_transcript", target); err != nil {
+		return nil, err
+	}
+	return s.opts.Store.Transcript(ctx, store.AttemptID{Member: m.ID, Number: target.Attempt})
+}
+
+// Release opens one result or entry to readers of any clearance, and returns
+// exactly which. Its author keeps its label. It is audited.
+func (s *Supervisor) Release(ctx context.Context, target Target) (Target, error) {
+	c, m, err := s.operate(&target, false)
+	if err != nil {
+		return target, err
+	}
+	t := c.team
+	var past store.Attempt
+	if m != nil {
+		if err := s.settled(ctx, t); err != nil {
+			return target, err
+		}
+		if past, err = s.opts.Store.Attempt(ctx, store.AttemptID{Member: m.ID, Number: target.Attempt}); err != nil {
+			return target, err
+		}
+	}
+	return change(ctx, c, func(tx *txn) (Target, error) {
+		switch {
+		case target.Key != "":
+			entry, err := t.board.Release(target.Key, target.Seq)
+			if err != nil {
+				return target, err
+			}
+			target.Seq = entry.Seq
+			tx.write(t, store.EntryUpdate{Entry: entry, Team: t.ID})
+		case m == nil:
+			return target, errors.New("name a teammate or a key to release")
+		case past.EndedAt.IsZero():
+			return target, fmt.Errorf("attempt %d of %q has not ended: wait for its result", past.Number, m.Name)
+		default:
+			past.Released = true
+			if m.LastEnded == past.Number {
+				m.collected = false
+			}
+			tx.write(t, past)
+		}
+		tx.emit(t, event("operator.released", operator, target.Teammate, target.String()))
+		return target, nil
+	})
+}

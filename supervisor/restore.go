@@ -1,0 +1,80 @@
+package supervisor
+
+import (
+	"context"
+
+	"navrad/internal/store"
+)
+
+// restore rebuilds the teams from the store and reconciles them with a world in
+// which none of their sandboxes is running.
+func (s *Supervisor) restore(ctx context.Context) error {
+	saved, err := s.opts.Store.Load(ctx)
+	if err != nil {
+		return err
+	}
+	leads, err := s.opts.Store.Leads(ctx)
+	if err != nil {
+		return err
+	}
+	return s.opts.Store.Wait(ctx, s.apply(func(tx *txn) {
+		teams, unended := tx.rebuild(saved)
+		for _, a := range unended {
+			if a.state() != queued {
+				a.State = string(stopping) // whatever it was doing, its token is dead
+				tx.end(a, failure(reasonLost, "navrad was stopped abruptly while it ran; send the message again"))
+			}
+		}
+		for _, lead := range leads {
+			if !lead.RevokedAt.IsZero() {
+				tx.retire(lead.ID)
+			}
+		}
+		for _, t := range teams {
+			if t.lead != nil {
+				tx.shutDown(t, failure(reasonShutdown, "the attempt that led this subteam ended"), "")
+				t.lead.subteams = nil
+			} else if !t.closed() {
+				tx.watchDeadline(t)
+			}
+		}
+	}))
+}
+
+func (tx *txn) rebuild(saved store.State) (teams []*team, unended []*attempt) {
+	tx.lastTeam, tx.lastMember = saved.LastTeam, saved.LastMember
+	for _, record := range saved.Accounts {
+		tx.accountOf(record.Lead).Account = record
+	}
+	rosters := map[int][]store.Member{}
+	for _, record := range saved.Members {
+		rosters[record.Team] = append(rosters[record.Team], record)
+	}
+
+	// A subteam's ID is higher than its parent's, so its lead is already known.
+	byID, members := map[int]*team{}, map[int]*member{}
+	for _, record := range saved.Teams {
+		t := tx.link(record, members[record.LeadMember])
+		teams, byID[t.ID] = append(teams, t), t
+		for _, record := range rosters[t.ID] {
+			members[record.ID] = t.join(record)
+		}
+	}
+	for _, record := range saved.Attempts {
+		m := members[record.Member]
+		if !record.EndedAt.IsZero() {
+			m.last = record
+			continue
+		}
+		a := &attempt{Attempt: record, member: m}
+		tx.enqueue(a)
+		unended = append(unended, a)
+	}
+	for _, record := range saved.Entries {
+		byID[record.Team].board.Restore(record.Entry)
+	}
+	for _, record := range saved.Cursors {
+		byID[record.Team].board.Advance(record.Reader, record.Seq)
+	}
+	return teams, unended
+}

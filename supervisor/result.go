@@ -1,0 +1,224 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"navrad/ifc"
+	"navrad/internal/limits"
+	"navrad/internal/store"
+)
+
+// Result is what came of a teammate's attempt.
+type Result struct {
+	Name     string    `json:"name"`
+	Status   string    `json:"status"`
+	Detail   string    `json:"detail,omitempty"`
+	Attempt  int       `json:"attempt,omitempty"` // which of its messages, from 1
+	Output   string    `json:"output"`
+	Reason   string    `json:"reason,omitempty"`
+	Error    string    `json:"error,omitempty"`
+	Stderr   string    `json:"stderr,omitempty"`
+	Label    ifc.Label `json:"label"`
+	Withheld bool      `json:"withheld,omitempty"` // Output says why
+	Released bool      `json:"released,omitempty"`
+	Note     string    `json:"note,omitempty"`
+}
+
+// outcome is an ended attempt, read back from the store.
+type outcome struct {
+	store.Attempt
+	output string
+}
+
+func (s *Supervisor) ended(ctx context.Context, id store.AttemptID) (o outcome, err error) {
+	if o.Attempt, err = s.opts.Store.Attempt(ctx, id); err == nil && o.HasOutput {
+		o.output, err = s.opts.Store.Text(ctx, id, store.Output)
+	}
+	return o, err
+}
+
+// pendingResult is a Result whose text is yet to be read from the store.
+type pendingResult struct {
+	Result
+	id    store.AttemptID // zero if there is no text
+	known bool            // a lead has been given it before
+}
+
+// glance returns m's result for its nth message, or with n zero where it stands.
+func (m *member) glance(name string, n int) pendingResult {
+	r := pendingResult{Result: Result{Name: name, Status: m.status(), Detail: m.detail(), Attempt: n, Label: m.Label}}
+	at := slices.IndexFunc(m.attempts, func(a *attempt) bool { return n == 0 || a.Number == n })
+	switch {
+	case at > 0:
+		r.Detail = string(queued)
+	case at == 0:
+		r.Attempt = m.current().Number
+	case n > 0:
+		r.Detail, r.id = "", store.AttemptID{Member: m.ID, Number: n}
+	case m.LastEnded > 0:
+		r.Attempt, r.id, r.known = m.LastEnded, m.last.AttemptID, m.collected
+		m.collected = true
+	}
+	return r
+}
+
+// fill reads r's text, as far as the caller may have it.
+func (c *Call) fill(ctx context.Context, r pendingResult) (Result, error) {
+	if r.id.Number == 0 {
+		return r.Result, nil
+	}
+	o, err := c.s.ended(ctx, r.id)
+	if err != nil {
+		return Result{}, err
+	}
+	r.Status, r.Reason, r.Label, r.Released = o.State, o.Reason, o.Label, o.Released
+	label := o.Label
+	if o.Released {
+		label = label.Released()
+	}
+	if c.Reader.Admit(label) {
+		r.Output, r.Error, r.Stderr = o.output, o.Error, o.Stderr
+		return r.Result, nil
+	}
+	operands := []string{c.team.id, shellWord(r.Name), fmt.Sprintf("--attempt=%d", o.Number)}
+	r.Withheld, r.Output = true, c.Withheld("This result", o.Label, operands...).Error()
+	return r.Result, nil
+}
+
+// Result returns a teammate's result for its nth message, or with n zero its
+// latest, which is empty while it works. Access: LeadsOnly.
+func (c *Call) Result(ctx context.Context, name string, n int) (Result, error) {
+	var r pendingResult
+	if _, err := c.s.transact(func(tx *txn) error {
+		m, err := c.team.author(name, n, c.Reader)
+		if err != nil {
+			return err
+		}
+		if r = m.glance(name, n); r.id.Number == 0 && r.Status == working {
+			tx.yield(c.caller) // polling is waiting too
+		}
+		return nil
+	}); err != nil {
+		return Result{}, err
+	}
+	if err := c.s.settled(ctx, c.team); err != nil {
+		return Result{}, err
+	}
+	return c.fill(ctx, r)
+}
+
+// author finds a teammate, removed or not, that has had at least n messages.
+func (t *team) author(name string, n int, r *ifc.Reader) (*member, error) {
+	m := t.byName[name]
+	if m == nil {
+		return t.member(name, r)
+	} else if n > m.Messages {
+		return nil, fmt.Errorf("%q has no attempt %d: it has been sent %d messages", name, n, m.Messages)
+	}
+	return m, nil
+}
+
+// WaitRequest says whom to wait for.
+type WaitRequest struct {
+	Teammates []string // none means the whole team
+	Any       bool     // one result is enough
+	Timeout   time.Duration
+}
+
+// Waited is where teammates stood when a wait ended.
+type Waited struct {
+	TimedOut bool     `json:"timed_out"`
+	Members  []Result `json:"members"`
+}
+
+// Wait returns as soon as the teammates have finished. Access: LeadsOnly.
+func (c *Call) Wait(ctx context.Context, req WaitRequest) (Waited, error) {
+	t := c.team
+	waitCtx, cancel := context.WithTimeout(ctx, req.Timeout)
+	defer cancel()
+
+	var results []pendingResult
+	var timedOut bool
+	look := func(tx *txn) (bool, error) {
+		members, err := req.members(t, c.Reader)
+		if err = errors.Join(tx.check(c.caller), err); err != nil {
+			return false, err
+		}
+		if req.satisfied(members) {
+			timedOut = false
+		} else if tx.yield(c.caller); !timedOut {
+			return false, nil
+		}
+		for i, name := range names(members, c.Reader) {
+			results = append(results, members[i].glance(name, 0))
+		}
+		return true, nil
+	}
+	err := c.s.await(waitCtx, &t.changed, look)
+	if timedOut = errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil; timedOut {
+		err = c.s.await(ctx, &t.changed, look)
+	}
+	if err == nil {
+		err = c.s.settled(ctx, t)
+	}
+	if err != nil {
+		return Waited{}, err
+	}
+	return c.report(ctx, results, timedOut)
+}
+
+func (c *Call) report(ctx context.Context, results []pendingResult, timedOut bool) (Waited, error) {
+	waited := Waited{TimedOut: timedOut, Members: []Result{}}
+	room := limits.MaxRequest
+	for _, pending := range results {
+		r, err := c.fill(ctx, pending)
+		if err != nil {
+			return Waited{}, err
+		}
+		switch {
+		case timedOut && pending.known:
+			r.Output, r.Stderr, r.Note = "", "", "its output was given before; team_result repeats it"
+		case len(r.Output) > room:
+			r.Output, r.Note = "", "its output did not fit this answer; team_result has it"
+		}
+		room -= len(r.Output)
+		waited.Members = append(waited.Members, r)
+	}
+	return waited, nil
+}
+
+func (req WaitRequest) members(t *team, r *ifc.Reader) ([]*member, error) {
+	if len(req.Teammates) == 0 || slices.Contains(req.Teammates, everyone) {
+		return t.members, nil
+	}
+	var members []*member
+	for _, name := range req.Teammates {
+		m, err := t.author(strings.TrimSpace(name), 0, r)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(members, m) {
+			members = append(members, m)
+		}
+	}
+	return members, nil
+}
+
+// satisfied reports whether there is nothing more to wait for. Across a whole
+// team only a new result counts for Any, or a loop of waits would spin.
+func (req WaitRequest) satisfied(members []*member) bool {
+	busy := false
+	for _, m := range members {
+		if m.current() != nil {
+			busy = true
+		} else if req.Any && m.LastEnded > 0 && (!m.collected || slices.Contains(req.Teammates, m.Name)) {
+			return true
+		}
+	}
+	return !busy
+}

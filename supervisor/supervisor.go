@@ -1,0 +1,98 @@
+// Package supervisor runs teams. It admits attempts, starts their sandboxes,
+// holds them to their budgets and deadlines, and keeps their results.
+//
+// Teams live in memory under one lock, and every change to them is a txn, which
+// queues its records for the store. No caller is answered, and no sandbox is
+// started, before those records are on disk.
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"navrad/internal/config"
+	"navrad/internal/model"
+	"navrad/internal/persona"
+	"navrad/internal/store"
+	"navrad/internal/workspace"
+	"navrad/sandbox"
+	"navrad/token"
+)
+
+// Options are a Supervisor's parts. It closes none of them.
+type Options struct {
+	Config     *config.Config
+	Store      *store.Store
+	Key        *token.Key
+	Driver     sandbox.Driver
+	Models     *model.Catalog
+	Personas   *persona.Core
+	Workspaces *workspace.Set
+	Log        *zap.Logger
+}
+
+// Supervisor is safe for concurrent use.
+type Supervisor struct {
+	opts Options
+	runs sync.WaitGroup // one for each sandbox
+
+	mu         sync.Mutex // guards the fields below, and all that they lead to
+	closing    bool
+	lastTeam   int
+	lastMember int
+	teams      map[string]*team    // by public ID
+	accounts   map[string]*account // by lead token ID
+	tokens     map[string]*attempt // by the ID of a token that is alive
+	admission
+	reserving []*modelCall // waiting for tokens, oldest first
+}
+
+// New takes over the teams in the store, after removing the sandboxes that an
+// earlier daemon left.
+func New(ctx context.Context, opts Options) (*Supervisor, error) {
+	s := &Supervisor{
+		opts:     opts,
+		teams:    map[string]*team{},
+		accounts: map[string]*account{},
+		tokens:   map[string]*attempt{},
+	}
+	removed, err := opts.Driver.Reap(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("remove leftover sandboxes: %w", err)
+	} else if removed > 0 {
+		opts.Log.Warn("removed sandboxes that an earlier daemon left", zap.Int("count", removed))
+	}
+	if err := s.restore(ctx); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close stops every running attempt and returns when their sandboxes are gone.
+// Root teams stay open, and their queued messages wait for the next start.
+func (s *Supervisor) Close() {
+	s.apply(func(tx *txn) {
+		tx.closing = true
+		for _, t := range tx.teams {
+			t.disarm()
+			for _, m := range t.members {
+				if a := m.current(); a != nil && a.state() != queued {
+					tx.stop(a, failure(reasonShutdown, "navrad was stopped; send the message again"))
+				}
+			}
+			t.changed.flash()
+		}
+	})
+	s.runs.Wait()
+}
+
+func (s *Supervisor) grace() time.Duration {
+	return seconds(s.opts.Config.Server.ShutdownGraceSecs)
+}
+
+func seconds(n int) time.Duration { return time.Duration(n) * time.Second }

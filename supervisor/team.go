@@ -1,0 +1,215 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"navrad/internal/config"
+	"navrad/internal/limits"
+	"navrad/internal/store"
+)
+
+// TeamRequest asks for a team. A nil bound takes the default.
+type TeamRequest struct {
+	Name, Description, Workspace string
+
+	MaxDepth, MaxAgents, MaxTokens, TimeoutSecs, MaxIterations *int
+}
+
+// TeamInfo describes a team as it was granted.
+type TeamInfo struct {
+	TeamID    string           `json:"team_id"`
+	Name      string           `json:"name"`
+	Depth     int              `json:"depth"`
+	Workspace string           `json:"workspace"`
+	Budget    config.Allowance `json:"budget"`
+}
+
+// CreateTeam makes a root team for a lead, or a subteam for a teammate. Access: Anyone.
+func (c *Call) CreateTeam(ctx context.Context, req TeamRequest) (TeamInfo, error) {
+	err := errors.Join(limits.Name("name", req.Name), limits.Size("description", req.Description, limits.MaxDescription))
+	if err != nil {
+		return TeamInfo{}, err
+	}
+	dir, err := c.chooseWorkspace(req.Workspace)
+	if err != nil {
+		return TeamInfo{}, err
+	}
+	return change(ctx, c, func(tx *txn) (info TeamInfo, err error) {
+		record := store.Team{
+			ID: tx.lastTeam + 1, Name: req.Name, Description: req.Description, Workspace: dir,
+			Origin: tx.stamp(c), CreatedAt: tx.now,
+		}
+		var lead *member
+		if a := c.caller.attempt; a != nil {
+			lead, record.LeadMember = a.member, a.member.ID
+			record.Budget, err = tx.subteamBudget(req, lead.team)
+		} else {
+			record.Lead = c.caller.Claims
+			record.Budget, err = req.rootBudget(tx.opts.Config.Budget)
+		}
+		if err != nil {
+			return info, err
+		}
+		tx.lastTeam++
+		t := tx.link(record, lead)
+		tx.arm(t)
+		tx.save(t, &t.Team)
+		tx.emit(t, event("team.created", c.caller.Claims.Subject, t.Name, fmt.Sprintf("%+v", t.budget())))
+		return t.info(), nil
+	})
+}
+
+func (c *Call) chooseWorkspace(dir string) (string, error) {
+	open := c.s.opts.Workspaces.Open
+	if c.team != nil {
+		parent, err := c.Workspace()
+		if err != nil {
+			return "", err
+		}
+		open = parent.Sub
+	}
+	w, err := open(dir)
+	if err != nil {
+		return "", err
+	}
+	return w.Dir(), nil
+}
+
+// bound is one field of a budget: what was asked, what is granted, and the most allowed.
+type bound struct {
+	name    string
+	asked   *int
+	granted *int
+	most    int
+}
+
+func (req TeamRequest) bounds(granted *config.Allowance, most config.Allowance) []bound {
+	return []bound{
+		{"max_depth", req.MaxDepth, &granted.MaxDepth, most.MaxDepth},
+		{"max_agents", req.MaxAgents, &granted.MaxAgents, most.MaxAgents},
+		{"max_tokens", req.MaxTokens, &granted.MaxTokens, most.MaxTokens},
+		{"timeout_secs", req.TimeoutSecs, &granted.TimeoutSecs, most.TimeoutSecs},
+		{"max_iterations", req.MaxIterations, &granted.MaxIterations, most.MaxIterations},
+	}
+}
+
+func (req TeamRequest) rootBudget(cfg config.Budget) (config.Allowance, error) {
+	budget := cfg.Allowance
+	for _, b := range req.bounds(&budget, cfg.Ceiling) {
+		if b.asked == nil {
+			continue
+		}
+		if *b.asked > b.most {
+			return budget, fmt.Errorf("%s is %d, over this server's ceiling of %d: ask for no more than that", b.name, *b.asked, b.most)
+		}
+		*b.granted = *b.asked
+	}
+	return budget, nil
+}
+
+// subteamBudget cuts what is asked to what the parent has left, since a teammate
+// cannot know that figure while its peers spend.
+func (tx *txn) subteamBudget(req TeamRequest, parent *team) (config.Allowance, error) {
+	left, root := parent.remaining(tx.now), parent.root
+	switch {
+	case left.Depth == 0:
+		return config.Allowance{}, fmt.Errorf("a subteam would pass max_depth, %d: do the work yourself", parent.Budget.MaxDepth)
+	case root.openTeams >= root.Budget.MaxAgents:
+		return config.Allowance{}, fmt.Errorf("the tree has as many open subteams as max_agents, %d: use or shut down one of yours", root.Budget.MaxAgents)
+	}
+	most := parent.Budget
+	most.MaxTokens, most.TimeoutSecs = left.Tokens, max(left.Secs, 1)
+	budget := most
+	budget.TimeoutSecs = 0
+	for _, b := range req.bounds(&budget, most) {
+		if b.asked != nil {
+			*b.granted = min(*b.asked, b.most)
+		}
+	}
+	return budget, nil
+}
+
+// Extend adds time, tokens or both to a root team, up to the ceiling. The time
+// of a team that has run out counts from now. Access: LeadsOnly.
+func (c *Call) Extend(ctx context.Context, secs, tokens int) (TeamInfo, error) {
+	return change(ctx, c, func(tx *txn) (TeamInfo, error) {
+		t, ceiling := c.team, tx.opts.Config.Budget.Ceiling
+		base := max(t.Budget.TimeoutSecs, int((tx.now.Sub(t.CreatedAt)+time.Second-1)/time.Second))
+		switch {
+		case t.lead != nil:
+			return TeamInfo{}, fmt.Errorf("only a root team can be extended, by its lead: %s is part of %s", t.id, t.root.id)
+		case t.closed():
+			return TeamInfo{}, t.errClosed()
+		case secs == 0 && tokens == 0:
+			return TeamInfo{}, errors.New("give timeout_secs, max_tokens or both: the amounts to add")
+		case secs > 0 && secs > ceiling.TimeoutSecs-base:
+			return TeamInfo{}, errCeiling("timeout_secs", ceiling.TimeoutSecs, base)
+		case tokens > 0 && tokens > ceiling.MaxTokens-t.Budget.MaxTokens:
+			return TeamInfo{}, errCeiling("max_tokens", ceiling.MaxTokens, t.Budget.MaxTokens)
+		}
+		if secs > 0 {
+			t.Budget.TimeoutSecs = base + secs
+			tx.arm(t)
+		}
+		t.Budget.MaxTokens += tokens
+		tx.wakeReserving()
+		tx.save(t, &t.Team)
+		tx.emit(t, event("team.extended", c.caller.Claims.Subject, t.Name, fmt.Sprintf("%+v", t.Budget)))
+		return t.info(), nil
+	})
+}
+
+func errCeiling(name string, ceiling, has int) error {
+	return fmt.Errorf("that would take %s over this server's ceiling of %d: at most %d can be added", name, ceiling, max(ceiling-has, 0))
+}
+
+func (t *team) info() TeamInfo {
+	return TeamInfo{TeamID: t.id, Name: t.Name, Depth: t.depth, Workspace: t.Workspace, Budget: t.budget()}
+}
+
+// budget is t's Budget, with the timeout that really applies.
+func (t *team) budget() config.Allowance {
+	budget := t.Budget
+	budget.TimeoutSecs = int(t.deadline().Sub(t.CreatedAt) / time.Second)
+	return budget
+}
+
+// Remaining is what a team may still use, given all the teams above it.
+type Remaining struct {
+	Depth  int `json:"depth"`
+	Agents int `json:"agents"`
+	Tokens int `json:"tokens"`
+	Secs   int `json:"secs"`
+}
+
+func (t *team) remaining(now time.Time) Remaining {
+	left := Remaining{Depth: max(t.Budget.MaxDepth-t.depth, 0), Agents: t.Budget.MaxAgents, Tokens: t.Budget.MaxTokens}
+	for above := range t.lineage() {
+		left.Agents = min(left.Agents, above.Budget.MaxAgents-above.agents)
+		left.Tokens = max(min(left.Tokens, above.Budget.MaxTokens-above.TokensUsed), 0)
+	}
+	if !t.closed() {
+		left.Secs = max(int(t.deadline().Sub(now)/time.Second), 0)
+	}
+	return left
+}
+
+// accepting returns why t takes no more work, if it does not.
+func (t *team) accepting(now time.Time) error {
+	switch {
+	case t.closed():
+		return t.errClosed()
+	case now.Before(t.deadline()):
+		return nil
+	case t.lead == nil:
+		return fmt.Errorf("%s has timed out: give it more time with team_extend, or make a new team", t.id)
+	}
+	return fmt.Errorf("%s has timed out: make a new team", t.id)
+}
+
+func (t *team) errClosed() error {
+	return fmt.Errorf("%s is shut down: its results can still be read, but new work needs a new team", t.id)
+}

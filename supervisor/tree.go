@@ -1,0 +1,183 @@
+package supervisor
+
+import (
+	"fmt"
+	"iter"
+	"strconv"
+	"strings"
+	"time"
+
+	"navrad/blackboard"
+	"navrad/ifc"
+	"navrad/internal/store"
+	"navrad/token"
+)
+
+// account is a lead token, with the root teams that it made.
+type account struct {
+	store.Account
+	teams    []*team
+	reserved int // tokens set aside for model calls in flight
+}
+
+// team is a node of a tree. Its counters cover all the teams below it too.
+type team struct {
+	store.Team
+
+	// These never change.
+	id      string
+	account *account
+	root    *team
+	lead    *member // nil for a root team
+	depth   int
+
+	members  []*member          // in order of joining, without the removed
+	byName   map[string]*member // with the removed, whose results stay readable
+	subteams []*team
+	board    blackboard.Board
+
+	agents    int // members of open teams
+	openTeams int // subteams not shut down
+	reserved  int // tokens set aside for model calls in flight
+	sandboxes int // started and not yet removed
+
+	timer   *time.Timer
+	changed beacon
+	commit  store.Commit // in a root: the tree's latest write
+}
+
+type member struct {
+	store.Member
+	team *team
+
+	attempts  []*attempt    // not yet ended; only the first can have started
+	last      store.Attempt // the one whose result stands, if LastEnded is set
+	collected bool          // a lead has been given that result
+	subteams  []*team       // made by the current attempt
+}
+
+// link adds a team to the tree.
+func (tx *txn) link(record store.Team, lead *member) *team {
+	t := &team{Team: record, id: "team-" + strconv.Itoa(record.ID), lead: lead, byName: map[string]*member{}}
+	if lead == nil {
+		t.root, t.account = t, tx.accountOf(record.Lead.ID)
+		t.account.teams = append(t.account.teams, t)
+	} else {
+		parent := lead.team
+		t.root, t.account, t.depth = parent.root, parent.account, parent.depth+1
+		parent.subteams = append(parent.subteams, t)
+		if !t.closed() {
+			lead.subteams = append(lead.subteams, t)
+			t.root.openTeams++
+		}
+	}
+	tx.teams[t.id] = t
+	return t
+}
+
+func (tx *txn) accountOf(lead string) *account {
+	if tx.accounts[lead] == nil {
+		tx.accounts[lead] = &account{Account: store.Account{Lead: lead}}
+	}
+	return tx.accounts[lead]
+}
+
+// join adds a member to t.
+func (t *team) join(record store.Member) *member {
+	m := &member{Member: record, team: t}
+	t.byName[m.Name] = m
+	if !m.Removed {
+		t.members = append(t.members, m)
+		if !t.closed() {
+			t.countAgents(1)
+		}
+	}
+	return m
+}
+
+func (t *team) countAgents(n int) {
+	for above := range t.lineage() {
+		above.agents += n
+	}
+}
+
+func (t *team) parent() *team {
+	if t.lead == nil {
+		return nil
+	}
+	return t.lead.team
+}
+
+// lineage yields t, then each team above it.
+func (t *team) lineage() iter.Seq[*team] {
+	return func(yield func(*team) bool) {
+		for at := t; at != nil && yield(at); at = at.parent() {
+		}
+	}
+}
+
+// openTree returns t and the teams below it, parents first, without the closed.
+func (t *team) openTree() []*team {
+	if t.closed() {
+		return nil
+	}
+	teams := []*team{t}
+	for _, sub := range t.subteams {
+		teams = append(teams, sub.openTree()...)
+	}
+	return teams
+}
+
+func (t *team) closed() bool { return !t.ClosedAt.IsZero() }
+
+// deadline is the earliest of t's own, those above it and its lead token's expiry.
+func (t *team) deadline() time.Time {
+	deadline := t.root.Lead.ExpiresAt
+	for above := range t.lineage() {
+		own := above.CreatedAt.Add(seconds(above.Budget.TimeoutSecs))
+		if above.Budget.TimeoutSecs > 0 && (deadline.IsZero() || own.Before(deadline)) {
+			deadline = own
+		}
+	}
+	return deadline
+}
+
+// elapsed is t's age, which stops at shutdown.
+func (t *team) elapsed(now time.Time) int {
+	if t.closed() {
+		now = t.ClosedAt
+	}
+	return int(now.Sub(t.CreatedAt) / time.Second)
+}
+
+// authority is the most that t's members can be granted, whoever adds them.
+func (t *team) authority() token.Grant {
+	if t.lead == nil {
+		return t.Lead.Grant
+	}
+	return t.lead.Grant
+}
+
+// member finds a teammate. Its error lists the names that r may see.
+func (t *team) member(name string, r *ifc.Reader) (*member, error) {
+	if m := t.byName[name]; m != nil && !m.Removed {
+		return m, nil
+	}
+	if len(t.members) == 0 {
+		return nil, fmt.Errorf("%s has no teammates: add one with team_add", t.id)
+	}
+	return nil, fmt.Errorf("%s has no teammate %.80q: its teammates are %s", t.id, name, strings.Join(names(t.members, r), ", "))
+}
+
+func (m *member) current() *attempt {
+	if len(m.attempts) == 0 {
+		return nil
+	}
+	return m.attempts[0]
+}
+
+// identity is unlike any other caller's, whatever their names.
+func (m *member) identity() string { return "member-" + strconv.Itoa(m.ID) }
+
+// subject names m in tokens and events.
+func (m *member) subject() string { return m.team.id + "/" + m.Name }

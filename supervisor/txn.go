@@ -1,0 +1,128 @@
+package supervisor
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"navrad/internal/store"
+)
+
+// txn is one turn at the supervisor's lock. It does no I/O. There is no
+// rollback: whatever can refuse must do so before it changes anything.
+type txn struct {
+	*Supervisor
+	now time.Time
+
+	records []store.Record
+	saved   map[store.Record]bool
+	trees   []*team // the roots of the teams that changed
+	events  []store.Event
+}
+
+// transact runs do, admits whatever can now run, and queues the records.
+func (s *Supervisor) transact(do func(*txn) error) (store.Commit, error) {
+	tx := &txn{Supervisor: s}
+	commit, err := tx.locked(do)
+	for _, e := range tx.events {
+		s.opts.Log.Info(e.Kind, zap.String("team", e.Team), zap.String("object", e.Object), zap.String("detail", e.Detail))
+	}
+	return commit, err
+}
+
+func (tx *txn) locked(do func(*txn) error) (store.Commit, error) {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	tx.now = time.Now()
+	err := do(tx)
+	tx.admit()
+	if len(tx.records) == 0 {
+		return 0, err
+	}
+	commit := tx.opts.Store.Write(tx.records...)
+	for _, root := range tx.trees {
+		root.commit = commit
+	}
+	return commit, err
+}
+
+// apply is transact for a change that cannot be refused.
+func (s *Supervisor) apply(do func(*txn)) store.Commit {
+	commit, _ := s.transact(func(tx *txn) error { do(tx); return nil })
+	return commit
+}
+
+// await runs try now, and again at each flash of b, until it is done or fails.
+func (s *Supervisor) await(ctx context.Context, b *beacon, try func(*txn) (done bool, err error)) error {
+	for {
+		var flash <-chan struct{}
+		_, err := s.transact(func(tx *txn) error {
+			done, err := try(tx)
+			if !done && err == nil {
+				flash = b.next()
+			}
+			return err
+		})
+		if flash == nil {
+			return err
+		}
+		select {
+		case <-flash:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// write stores records that belong to t's tree.
+func (tx *txn) write(t *team, records ...store.Record) {
+	tx.records = append(tx.records, records...)
+	if n := len(tx.trees); n == 0 || tx.trees[n-1] != t.root {
+		tx.trees = append(tx.trees, t.root)
+	}
+}
+
+// save stores records, given by pointer, as they stand when the txn ends.
+func (tx *txn) save(t *team, records ...store.Record) {
+	if tx.saved == nil {
+		tx.saved = map[store.Record]bool{}
+	}
+	for _, r := range records {
+		if !tx.saved[r] {
+			tx.saved[r] = true
+			tx.write(t, r)
+		}
+	}
+}
+
+// emit logs an event, and wakes whoever waits on t or a team above it.
+func (tx *txn) emit(t *team, e store.Event) {
+	e.At, e.Team = tx.now, t.id
+	tx.write(t, e)
+	tx.events = append(tx.events, e)
+	for above := range t.lineage() {
+		above.changed.flash()
+	}
+}
+
+func event(kind, actor, object, detail string) store.Event {
+	return store.Event{Kind: kind, Actor: actor, Object: object, Detail: detail}
+}
+
+// beacon wakes those who wait for a change. It is used under the lock.
+type beacon struct{ ch chan struct{} }
+
+func (b *beacon) next() <-chan struct{} {
+	if b.ch == nil {
+		b.ch = make(chan struct{})
+	}
+	return b.ch
+}
+
+func (b *beacon) flash() {
+	if b.ch != nil {
+		close(b.ch)
+		b.ch = nil
+	}
+}
