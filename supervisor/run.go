@@ -25,12 +25,18 @@ const (
 // handed over before the sandbox is removed, which can take longer than the work.
 func (s *Supervisor) run(alive context.Context, a *attempt, claims token.Claims) {
 	var exit sandbox.Exit
+	var v verdict
 	box, err := s.launch(alive, a, claims)
-	if err == nil {
-		exit, err = box.Wait(alive)
+	if errors.As(err, new(modelError)) {
+		v = failure(reasonModelError, err.Error())
+	} else if err != nil {
+		v = failure(reasonCrashed, err.Error())
+	} else if exit, err = box.Wait(alive); err != nil {
+		v = failure(reasonLost, "navrad lost sight of the sandbox: "+err.Error())
+	} else {
+		v = judge(exit)
 	}
 	overdue := errors.Is(alive.Err(), context.DeadlineExceeded)
-	v := judge(exit, err)
 	s.apply(func(tx *txn) {
 		switch {
 		case a.state() == stopping:

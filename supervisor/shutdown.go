@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// maxBlock is the longest that a call waits unless it was asked to, since MCP
+// MaxBlock is the longest that a call waits unless it was asked to, since MCP
 // clients give up at 60 s.
-const maxBlock = 45 * time.Second
+const MaxBlock = 45 * time.Second
 
 // Closure is the account of a shutdown. Its lists hold teammates' names, those
 // of subteams as TEAM/NAME, and are empty if the team was already shut down.
@@ -38,7 +38,7 @@ func (c *Call) Shutdown(ctx context.Context) (Closure, error) {
 		return Closure{}, err
 	}
 
-	waitCtx, cancel := context.WithTimeout(ctx, maxBlock)
+	waitCtx, cancel := context.WithTimeout(ctx, MaxBlock)
 	defer cancel()
 	if err := c.s.await(waitCtx, &t.changed, func(tx *txn) (bool, error) {
 		closure.TokensUsed, closure.BlackboardEntries, closure.DurationSecs = t.TokensUsed, t.board.Len(), t.elapsed(tx.now)

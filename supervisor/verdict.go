@@ -3,7 +3,6 @@ package supervisor
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -47,13 +46,9 @@ func (t *team) timedOut() verdict {
 	return failure(reasonTimeout, fmt.Sprintf("%s ran out of time after %d s", t.id, t.budget().TimeoutSecs))
 }
 
-// judge reads a sandbox's exit, or the error that came instead of one.
-func judge(exit sandbox.Exit, err error) verdict {
+// judge reads an exit that the supervisor did not ask for.
+func judge(exit sandbox.Exit) verdict {
 	switch {
-	case errors.As(err, new(modelError)):
-		return failure(reasonModelError, err.Error())
-	case err != nil:
-		return failure(reasonCrashed, err.Error())
 	case exit.Cause == sandbox.OutOfMemory:
 		return failure(reasonOutOfMemory, "the agent was killed at its memory limit, container_memory")
 	case exit.Cause == sandbox.Expired:

@@ -1,0 +1,106 @@
+// Navrad runs teams of sandboxed agents for a lead that need not trust them.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"navrad/internal/clip"
+	"navrad/internal/config"
+)
+
+// version is set by the Makefile.
+var version = "dev"
+
+// cli holds the flags that commands share.
+type cli struct {
+	configPath string
+	json       bool
+}
+
+// failure is an error from running a command, as against calling it wrongly.
+type failure struct{ error }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // so that a second signal kills
+	cmd, err := newRoot().ExecuteContextC(ctx)
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "navrad:", clip.Printable(err.Error()))
+	if errors.As(err, new(failure)) {
+		os.Exit(1)
+	}
+	fmt.Fprintf(os.Stderr, "See %s --help.\n", cmd.CommandPath())
+	os.Exit(2)
+}
+
+func newRoot() *cobra.Command {
+	c := new(cli)
+	root := group("navrad", "Run teams of sandboxed agents for a lead that need not trust them",
+		c.serve(),
+		group("token", "Manage the tokens that leads connect with", c.tokenCreate(), c.tokenList(), c.tokenRevoke(), c.tokenInspect()),
+		group("config", "Work with config.toml", c.configCheck()),
+		group("image", "Manage the agent's container image", c.imageBuild()),
+		c.result(), c.release(), c.logs(), c.audit(),
+	)
+	root.Version, root.SilenceErrors, root.SilenceUsage = version, true, true
+	root.PersistentFlags().StringVar(&c.configPath, "config", "",
+		"the config `FILE` [$NAVRA_CONFIG, $XDG_CONFIG_HOME/navra/config.toml, /etc/navra/config.toml]")
+	return root
+}
+
+// group is a command that only holds others.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				cmd.SetOut(cmd.ErrOrStderr())
+				return errors.Join(cmd.Help(), errors.New("name a command"))
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("unknown command %q: did you mean %s?", args[0], near[0])
+			}
+			return fmt.Errorf("unknown command %q", args[0])
+		},
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// invocation is one run of a command.
+type invocation struct {
+	ctx  context.Context
+	cfg  *config.Config
+	args []string
+	printer
+}
+
+// action has cmd load the config and then call run.
+func (c *cli) action(cmd *cobra.Command, run func(invocation) error) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		cfg, err := config.Load(c.configPath, os.Getenv)
+		if err == nil {
+			err = run(invocation{cmd.Context(), cfg, args, printer{cmd.OutOrStdout(), cmd.ErrOrStderr(), c.json}})
+		}
+		if err != nil {
+			return failure{err}
+		}
+		return nil
+	}
+	return cmd
+}
+
+// query is an action that prints data, and so takes --json.
+func (c *cli) query(cmd *cobra.Command, run func(invocation) error) *cobra.Command {
+	cmd.Flags().BoolVar(&c.json, "json", false, "print JSON")
+	return c.action(cmd, run)
+}

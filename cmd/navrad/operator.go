@@ -1,0 +1,154 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"navrad/internal/admin"
+	"navrad/internal/leads"
+	"navrad/internal/store"
+	"navrad/supervisor"
+)
+
+// targetOf gives cmd the arguments TEAM [TEAMMATE], and the flags that narrow them.
+func targetOf(cmd *cobra.Command, entries bool) *supervisor.Target {
+	target := new(supervisor.Target)
+	cmd.Flags().IntVar(&target.Attempt, "attempt", 0, "which of the teammate's messages, from 1 [the latest]")
+	if entries {
+		cmd.Flags().StringVar(&target.Key, "key", "", "a blackboard entry, in place of a teammate")
+		cmd.Flags().IntVar(&target.Seq, "seq", 0, "refuse if the entry is no longer at this seq")
+	}
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		target.Team, target.Teammate = args[0], strings.Join(args[1:], "")
+		switch {
+		case target.Key != "" && target.Teammate != "":
+			return errors.New("name a teammate or a --key, not both")
+		case target.Attempt != 0 && target.Teammate == "", target.Seq != 0 && target.Key == "":
+			return errors.New("--attempt goes with a teammate, and --seq with --key")
+		case target.Attempt < 0 || target.Seq < 0:
+			return errors.New("--attempt and --seq count from 1")
+		}
+		return nil
+	}
+	return target
+}
+
+func (c *cli) result() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "result TEAM [TEAMMATE]", Short: "Read a result or a blackboard entry, whatever its label", Args: cobra.RangeArgs(1, 2),
+		Long:    "Read a result or a blackboard entry, whatever its label. With only a team, list its teammates and keys. Each read is audited.",
+		Example: "  navrad result team-1 security\n  navrad result team-1 --key auth-findings",
+	}
+	target := targetOf(cmd, true)
+	return c.query(cmd, func(in invocation) error {
+		seen, err := admin.Inspect.Call(in.ctx, in.state().AdminSocket(), *target)
+		switch {
+		case err != nil:
+			return err
+		case seen.Entry != nil:
+			e := seen.Entry
+			in.remark("seq %d, by %s, labelled %s", e.Seq, e.Author, e.Label)
+			return in.show(e, e.Value)
+		case seen.Result != nil:
+			r := seen.Result
+			in.remark("attempt %d, %s, labelled %s", r.Attempt, strings.TrimSpace(r.Status+" "+r.Reason), r.Label)
+			if r.Error != "" {
+				in.remark("%s", strings.TrimSpace(r.Error+"\n"+r.Stderr))
+			}
+			return in.show(r, r.Output)
+		}
+		return in.show(seen.Status, describeTeam(seen.Status))
+	})
+}
+
+func describeTeam(s *supervisor.Status) string {
+	rows := [][]string{{"TEAMMATE", "STATUS", "MODEL", "LABEL", "TOKENS"}}
+	for _, m := range s.Members {
+		rows = append(rows, []string{m.Name, m.Status + " " + cmp.Or(m.Detail, m.Reason), m.Model, m.Label.String(), strconv.Itoa(m.TokensUsed)})
+	}
+	text := fmt.Sprintf("%s %q is %s\n\n%s", s.TeamID, s.Name, s.State, table(rows...))
+	if len(s.BlackboardKeys) > 0 {
+		text += "\nKEY\n" + strings.Join(s.BlackboardKeys, "\n")
+	}
+	return text
+}
+
+func (c *cli) release() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "release TEAM [TEAMMATE]", Short: "Let a lead of any clearance read one result or blackboard entry", Args: cobra.RangeArgs(1, 2),
+		Long: "Let a lead of any clearance read one result or blackboard entry. Read it first with navrad result, " +
+			"and give --attempt or --seq to be sure of releasing what you read. It is audited, and cannot be undone.",
+		Example: "  navrad release team-1 security --attempt 1\n  navrad release team-1 --key auth-findings --seq 4",
+	}
+	target := targetOf(cmd, true)
+	return c.query(cmd, func(in invocation) error {
+		released, err := admin.Release.Call(in.ctx, in.state().AdminSocket(), *target)
+		if err != nil {
+			return err
+		}
+		return in.show(released, fmt.Sprintf("released from %s: %s", released.Team, released))
+	})
+}
+
+func (c *cli) logs() *cobra.Command {
+	cmd := &cobra.Command{Use: "logs TEAM TEAMMATE", Short: "Print an attempt's transcript", Args: cobra.ExactArgs(2)}
+	target := targetOf(cmd, false)
+	return c.query(cmd, func(in invocation) error {
+		turns, err := admin.Transcript.Call(in.ctx, in.state().AdminSocket(), *target)
+		if err != nil {
+			return err
+		}
+		return in.show(turns, describeTranscript(turns))
+	})
+}
+
+func describeTranscript(turns []store.Turn) string {
+	var text strings.Builder
+	// Indented, so that what an agent wrote cannot pass for a heading.
+	section := func(heading, body string) {
+		fmt.Fprintf(&text, "%s\n    %s\n", heading, strings.ReplaceAll(strings.TrimSpace(body), "\n", "\n    "))
+	}
+	for _, turn := range turns {
+		for _, m := range turn.Sent {
+			section(fmt.Sprintf("%.20q", m.Role), m.Content)
+		}
+		reply := turn.Reply.Content
+		for _, call := range turn.Reply.ToolCalls {
+			reply += fmt.Sprintf("\n-> %s %s", call.Function.Name, call.Function.Arguments)
+		}
+		if turn.Error != "" {
+			reply += "\nfailed: " + turn.Error
+		}
+		section(fmt.Sprintf("%s, %d tokens, %d ms", turn.Model, turn.Usage.TotalTokens, turn.LatencyMS), reply)
+	}
+	return text.String()
+}
+
+func (c *cli) audit() *cobra.Command {
+	const page = 1000
+	cmd := &cobra.Command{
+		Use: "audit [TEAM]", Short: "Print the event log", Args: cobra.MaximumNArgs(1),
+		Long: "Print the event log: tokens, grants, tool calls, refusals, attempts and releases. With --json, one object a line.",
+	}
+	after := cmd.Flags().Int64("after", 0, "start after this `SEQ`")
+	return c.query(cmd, withState(func(in invocation, registry leads.Registry) error {
+		for {
+			events, err := registry.Store.Events(in.ctx, strings.Join(in.args, ""), *after, page)
+			for _, e := range events {
+				line := fmt.Sprintf("%d %s %s %s actor=%q object=%q detail=%q", e.Seq, moment(e.At, ""), e.Kind, cmp.Or(e.Team, "-"), e.Actor, e.Object, e.Detail)
+				if err := in.show(e, line); err != nil {
+					return err
+				}
+				*after = e.Seq
+			}
+			if len(events) < page {
+				return err
+			}
+		}
+	}))
+}

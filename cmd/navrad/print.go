@@ -1,0 +1,73 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"navrad/internal/clip"
+)
+
+// printer sends data to stdout and remarks to stderr. Agents write much of what
+// passes through it, so nothing that a terminal would obey gets out.
+type printer struct {
+	out, err io.Writer
+	json     bool
+}
+
+// show prints v as JSON if that was asked for, and otherwise text.
+func (p printer) show(v any, text string) error {
+	if p.json {
+		return p.encode(v)
+	} else if text == "" {
+		return nil
+	}
+	_, err := fmt.Fprintln(p.out, strings.TrimSuffix(clip.Printable(text), "\n"))
+	return err
+}
+
+func (p printer) encode(v any) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	// JSON leaves DEL, the C1 controls and the bidirectional ones unescaped.
+	var safe strings.Builder
+	for _, r := range string(data) {
+		if r > '~' && clip.Printable(string(r)) != string(r) {
+			fmt.Fprintf(&safe, `\u%04x`, r)
+		} else {
+			safe.WriteRune(r)
+		}
+	}
+	_, err = fmt.Fprintln(p.out, safe.String())
+	return err
+}
+
+func (p printer) remark(format string, args ...any) {
+	fmt.Fprintln(p.err, clip.Printable(fmt.Sprintf(format, args...)))
+}
+
+// table aligns rows of cells, each kept to one line.
+func table(rows ...[]string) string {
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = strings.Join(strings.Fields(cell), " ")
+		}
+		fmt.Fprintln(w, strings.Join(row, "\t"))
+	}
+	_ = w.Flush() // a Builder does not fail
+	return text.String()
+}
+
+func moment(t time.Time, zero string) string {
+	if t.IsZero() {
+		return zero
+	}
+	return t.Local().Format(time.DateTime)
+}

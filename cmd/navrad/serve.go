@@ -1,0 +1,98 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"navrad/internal/config"
+	"navrad/internal/daemon"
+)
+
+func newLogger(w io.Writer) *zap.Logger {
+	format := zap.NewProductionEncoderConfig()
+	format.EncodeTime = zapcore.ISO8601TimeEncoder
+	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.Lock(zapcore.AddSync(w)), zap.InfoLevel))
+}
+
+func (c *cli) serve() *cobra.Command {
+	cmd := &cobra.Command{Use: "serve", Short: "Run the daemon", Args: cobra.NoArgs}
+	tcp := cmd.Flags().String("tcp", "", "listen on `HOST:PORT` in place of server.tcp; port 0 picks a free one")
+	script := cmd.Flags().String("script", "", "replace the configured models with a scripted one that replays `FILE`")
+	return c.action(cmd, func(in invocation) error {
+		in.cfg.Server.TCP = cmp.Or(*tcp, in.cfg.Server.TCP)
+		if *script != "" {
+			in.cfg.Models = map[string]config.Model{"scripted": {
+				Provider: config.Script, Script: *script, Locality: config.Local,
+				Parallel: in.cfg.Budget.MaxParallel, MaxReplyTokens: config.DefaultMaxReplyTokens,
+			}}
+		}
+		log := newLogger(in.err)
+		d, err := daemon.Start(in.ctx, in.cfg, daemon.Options{Version: version, Getenv: os.Getenv, Log: log})
+		if err != nil {
+			return err
+		}
+		select {
+		case <-in.ctx.Done():
+		case err = <-d.Failed():
+		}
+		log.Info("stopping")
+		return errors.Join(err, d.Close())
+	})
+}
+
+func (c *cli) configCheck() *cobra.Command {
+	cmd := &cobra.Command{Use: "check", Short: "Check the config, and the keys, scripts and personas that it names", Args: cobra.NoArgs}
+	return c.query(cmd, func(in invocation) error {
+		parts, problems, err := daemon.Load(in.cfg, daemon.Options{Getenv: os.Getenv, Log: zap.NewNop()})
+		if err != nil {
+			return err
+		}
+		parts.Models.Close()
+		warnings := []string{}
+		for _, problem := range problems {
+			warnings = append(warnings, problem.Error())
+			in.remark("warning: %v", problem)
+		}
+		return in.show(map[string]any{"ok": true, "path": in.cfg.Path, "warnings": warnings},
+			cmp.Or(in.cfg.Path, "no config file, so the defaults apply")+": ok")
+	})
+}
+
+func (c *cli) imageBuild() *cobra.Command {
+	cmd := &cobra.Command{Use: "build", Short: "Build server.agent_image from the static navra-agent, with no registry", Args: cobra.NoArgs}
+	agent := cmd.Flags().String("agent", "", "the navra-agent `FILE` [the one beside navrad, else on PATH]")
+	return c.query(cmd, func(in invocation) (err error) {
+		if *agent == "" {
+			if *agent, err = findAgent(); err != nil {
+				return err
+			}
+		}
+		if err := daemon.BuildImage(in.ctx, in.cfg, *agent, newLogger(in.err)); err != nil {
+			return err
+		}
+		return in.show(map[string]string{"image": in.cfg.Server.AgentImage}, in.cfg.Server.AgentImage)
+	})
+}
+
+func findAgent() (string, error) {
+	const name = "navra-agent"
+	if self, err := os.Executable(); err == nil {
+		if beside, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
+			return beside, nil
+		}
+	}
+	found, err := exec.LookPath(name)
+	if err != nil {
+		return "", fmt.Errorf("%s is neither beside navrad nor on PATH: run make build, or name it with --agent", name)
+	}
+	return found, nil
+}

@@ -1,0 +1,76 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"navrad/internal/leads"
+	"navrad/internal/store"
+	"navrad/token"
+)
+
+// StateDir is the folder that holds all that a daemon keeps.
+type StateDir string
+
+const gatewaySocket = "gateway.sock"
+
+func (d StateDir) path(name ...string) string {
+	return filepath.Join(append([]string{string(d)}, name...)...)
+}
+
+// gatewayDir is mounted in containers, and so holds the gateway's socket alone.
+func (d StateDir) gatewayDir() string { return d.path("gateway") }
+
+func (d StateDir) runDir() string { return d.path("run") }
+
+// GatewaySocket serves the same routes as the TCP address.
+func (d StateDir) GatewaySocket() string { return filepath.Join(d.gatewayDir(), gatewaySocket) }
+
+// AdminSocket serves the operator's verbs.
+func (d StateDir) AdminSocket() string { return filepath.Join(d.runDir(), "admin.sock") }
+
+func (d StateDir) create() error {
+	err := errors.Join(os.MkdirAll(d.runDir(), 0o700), os.MkdirAll(d.gatewayDir(), 0o700))
+	if err == nil {
+		err = os.Chmod(d.gatewayDir(), 0o755) // a container's user is not ours
+	}
+	if err != nil {
+		return fmt.Errorf("make the state folder (server.state_dir chooses another): %w", err)
+	}
+	return nil
+}
+
+// Open returns the signing key and the store, making them if need be. It works
+// beside a running daemon. The caller closes the store.
+func (d StateDir) Open(ctx context.Context) (leads.Registry, error) {
+	if err := d.create(); err != nil {
+		return leads.Registry{}, err
+	}
+	key, err := token.OpenKey(d.path("signing.key"))
+	if err != nil {
+		return leads.Registry{}, err
+	}
+	db, err := store.Open(ctx, d.path("state.db"))
+	return leads.Registry{Key: key, Store: db}, err
+}
+
+// lock keeps other daemons out until the file is closed, or this process dies.
+func (d StateDir) lock() (*os.File, error) {
+	if err := d.create(); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(filepath.Join(d.runDir(), "daemon.lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		file.Close()
+		return nil, fmt.Errorf("another navrad is using %s: stop it, or give this one its own server.state_dir (%w)", d, err)
+	}
+	return file, nil
+}

@@ -1,0 +1,112 @@
+package gateway
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"navrad/internal/chat"
+	"navrad/token"
+)
+
+// complete serves /v1/chat/completions. Whatever model the request names, it
+// goes to the one that the token's attempt is pinned to.
+func (p Parts) complete(w http.ResponseWriter, r *http.Request) {
+	var req chat.Request
+	if err := json.NewDecoder(r.Body).Decode(&req); err != nil {
+		writeError(w, invalid("the body is not a chat completion request: "+err.Error()))
+		return
+	} else if len(req.Messages) == 0 {
+		writeError(w, invalid("messages is empty: send at least one"))
+		return
+	}
+
+	out := &replyWriter{w: w, id: "chatcmpl-" + token.NewID(), created: time.Now().Unix()}
+	var emit func(string, chat.Delta) error
+	if req.Stream {
+		emit = out.delta
+	}
+	done, err := p.Supervisor.Complete(r.Context(), callerOf(r.Context()), req, emit)
+	switch {
+	case err != nil:
+		out.fail(err)
+	case req.Stream:
+		out.endStream(done.Model, done.Reply, req.StreamOptions != nil && req.StreamOptions.IncludeUsage)
+	default:
+		whole := out.completion("chat.completion", done.Model, chat.Choice{Message: &done.Message, FinishReason: &done.FinishReason})
+		whole.Usage = &done.Usage
+		writeJSON(w, http.StatusOK, whole)
+	}
+}
+
+// replyWriter sends one reply. A stream begins only with its first piece, so
+// that a refusal before then still has its own HTTP status.
+type replyWriter struct {
+	w         http.ResponseWriter
+	id        string
+	created   int64
+	streaming bool
+}
+
+const chunk = "chat.completion.chunk"
+
+func (o *replyWriter) completion(object, model string, choices ...chat.Choice) chat.Completion {
+	return chat.Completion{ID: o.id, Object: object, Created: o.created, Model: model, Choices: append([]chat.Choice{}, choices...)}
+}
+
+func (o *replyWriter) delta(model string, d chat.Delta) error {
+	if d.Role = ""; !o.streaming {
+		d.Role = chat.Assistant
+	}
+	return o.event(o.completion(chunk, model, chat.Choice{Delta: &d}))
+}
+
+// endStream ignores failed writes: the reply is already paid for and recorded.
+func (o *replyWriter) endStream(model string, reply chat.Reply, usageApart bool) {
+	last := o.completion(chunk, model, chat.Choice{Delta: &chat.Delta{}, FinishReason: &reply.FinishReason})
+	if usageApart {
+		_ = o.event(last)
+		last = o.completion(chunk, model)
+	}
+	last.Usage = &reply.Usage
+	_ = o.event(last)
+	_ = o.send([]byte("[DONE]"))
+}
+
+func (o *replyWriter) fail(err error) {
+	failure, ok := errors.AsType[*chat.Error](err)
+	if !ok {
+		failure = &chat.Error{Status: http.StatusBadGateway, Code: chat.CodeUnreachable, Message: err.Error()}
+	}
+	if o.streaming {
+		_ = o.event(errorBody{failure})
+		return
+	}
+	writeError(o.w, failure)
+}
+
+func (o *replyWriter) event(v any) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return o.send(data)
+}
+
+func (o *replyWriter) send(data []byte) error {
+	if !o.streaming {
+		o.streaming = true
+		o.w.Header().Set("Content-Type", "text/event-stream")
+		o.w.Header().Set("Cache-Control", "no-cache")
+	}
+	// A reader that stalls would otherwise hold the model's slot.
+	control := http.NewResponseController(o.w)
+	_ = control.SetWriteDeadline(time.Now().Add(ioTimeout))
+	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
+	if _, err := fmt.Fprintf(o.w, "data: %s\n\n", data); err != nil {
+		return err
+	}
+	return control.Flush()
+}

@@ -1,0 +1,101 @@
+package tools
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"navrad/internal/store"
+	"navrad/supervisor"
+	"navrad/token"
+)
+
+var (
+	defaultOperations = []string{"read", "search", "list"}
+	operations        = []string{"read", "search", "list", "write", "edit", "delete", "git.commit", "exec"}
+)
+
+type addArgs struct {
+	Name                string   `json:"name" required:"true" doc:"A name that is unique in the team"`
+	Persona             string   `json:"persona" doc:"A name from personas_list"`
+	Model               string   `json:"model" doc:"A name from models_list, or auto (the default), which chooses for each task"`
+	Locality            string   `json:"locality" enum:"auto local remote" doc:"local never uses a remote model; remote is refused labelled data; auto (the default) moves to a local model when it reads any"`
+	Operations          []string `json:"operations" doc:"read, search and list by default"`
+	Tools               []string `json:"tools" doc:"Replaces the default read-only tools; the blackboard tools always stay. To let it lead a subteam, include team_create, team_add, team_message and team_wait"`
+	Temperature         *float64 `json:"temperature" min:"0" max:"2" doc:"The model's own by default"`
+	MaxTokens           int      `json:"max_tokens" min:"1" doc:"The longest single reply"`
+	ForceToolIterations *int     `json:"force_tool_iterations" min:"0" doc:"How many first replies must call a tool: 1 by default, 0 for none"`
+}
+
+func (d *Door) addTeammate(ctx context.Context, c *supervisor.Call, args addArgs) (supervisor.MemberInfo, error) {
+	grant, err := d.grant(args.Operations, args.Tools, c.Authority())
+	if err != nil {
+		return supervisor.MemberInfo{}, err
+	}
+	settings := store.Settings{
+		Persona: args.Persona, Model: args.Model, Locality: args.Locality, Grant: grant,
+		Temperature: args.Temperature, MaxTokens: args.MaxTokens, ForceToolIterations: 1,
+	}
+	if args.ForceToolIterations != nil {
+		settings.ForceToolIterations = *args.ForceToolIterations
+	}
+	return c.Add(ctx, supervisor.MemberInfo{Name: args.Name, Settings: settings, Notes: d.idleParts(grant, args)})
+}
+
+// grant turns what a lead asked for into a Grant. What it left to the defaults
+// is cut to its authority; what it named is not, so that asking too much fails.
+func (d *Door) grant(ops, tools []string, authority token.Grant) (token.Grant, error) {
+	var known []string
+	for _, t := range d.table {
+		known = append(known, t.name)
+	}
+	if err := checkNames("operation", ops, operations); err != nil {
+		return token.Grant{}, err
+	}
+	if err := checkNames("tool", tools, known); err != nil {
+		return token.Grant{}, err
+	}
+	if ops == nil {
+		ops = token.Grant{Operations: defaultOperations}.Narrowed(authority).Operations
+	}
+
+	grant := token.Grant{Operations: []string{}}
+	for _, op := range operations {
+		if slices.Contains(ops, op) {
+			grant.Operations = append(grant.Operations, op)
+		}
+	}
+	for _, t := range d.table {
+		usable := authority.Allows(t.name, "") && (t.operation == "" || slices.Contains(ops, t.operation))
+		if t.given == always || slices.Contains(tools, t.name) || tools == nil && t.given == byDefault && usable {
+			grant.Tools = append(grant.Tools, t.name)
+		}
+	}
+	return grant, nil
+}
+
+func checkNames(kind string, names, known []string) error {
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return errUnknown(kind, name, known)
+		}
+	}
+	return nil
+}
+
+// idleParts points out what a lead asked for that cannot do anything.
+func (d *Door) idleParts(grant token.Grant, asked addArgs) (notes []string) {
+	used := map[string]bool{}
+	for _, name := range grant.Tools {
+		t, _ := d.row(name)
+		if used[t.operation] = true; !grant.Allows(t.name, t.operation) {
+			notes = append(notes, fmt.Sprintf("%s cannot be called without the operation %s", t.name, t.operation))
+		}
+	}
+	unused := slices.DeleteFunc(slices.Clone(grant.Operations), func(op string) bool { return used[op] })
+	if asked.Operations != nil && len(unused) > 0 {
+		notes = append(notes, "none of its tools uses "+strings.Join(unused, ", "))
+	}
+	return notes
+}

@@ -1,0 +1,201 @@
+// Package tools is the one door to the daemon's MCP tools. Each tool is a row of
+// a table, and Door.Call decodes, authorises, labels and audits from that row,
+// so a handler checks nothing.
+package tools
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"navrad/internal/clip"
+	"navrad/internal/persona"
+	"navrad/internal/store"
+	"navrad/supervisor"
+	"navrad/token"
+)
+
+// The arguments that the door reads itself.
+const (
+	teamID         = "team_id"
+	idempotencyKey = "idempotency_key"
+)
+
+// Door is safe for concurrent use.
+type Door struct {
+	supervisor *supervisor.Supervisor
+	store      *store.Store
+	personas   *persona.Core
+	table      []tool
+	keys       keyLocks
+}
+
+// tool is one row of the table.
+type tool struct {
+	name, description string
+
+	operation string // needed in the caller's grant beside the name, if set
+	access    supervisor.Access
+	team      presence // of team_id
+	given     given    // to a teammate
+	effect    effect
+	handler
+}
+
+type presence int
+
+const (
+	absent presence = iota
+	optional
+	required
+)
+
+type given int
+
+const (
+	whenAsked given = iota
+	byDefault
+	always
+)
+
+// effect is what a call does to the world. Every call taints its caller with
+// what it was shown, and whatever it writes is stamped with the caller's label.
+type effect int
+
+const (
+	reads   effect = iota
+	creates        // so it takes an idempotency_key
+	steers         // repeating it is harmless, but it can end work
+)
+
+type handler struct {
+	params params
+	run    func(context.Context, *supervisor.Call, []byte) (any, error)
+}
+
+// handle makes a handler whose arguments are the fields of A.
+func handle[A, R any](run func(context.Context, *supervisor.Call, A) (R, error)) handler {
+	return handler{
+		params: paramsOf(reflect.TypeFor[A]()),
+		run: func(ctx context.Context, call *supervisor.Call, encoded []byte) (any, error) {
+			var args A
+			if err := json.Unmarshal(encoded, &args); err != nil {
+				return nil, err
+			}
+			return run(ctx, call, args)
+		},
+	}
+}
+
+// New returns the door to sup's tools. It audits to db.
+func New(sup *supervisor.Supervisor, db *store.Store, personas *persona.Core) *Door {
+	d := &Door{supervisor: sup, store: db, personas: personas}
+	d.table = d.rows()
+	for i := range d.table {
+		t := &d.table[i]
+		switch t.team {
+		case required:
+			t.params = slices.Insert(t.params, 0, param{name: teamID, Type: "string", Description: "From team_create", required: true})
+		case optional:
+			t.params = append(t.params, param{name: teamID, Type: "string", Description: "A teammate omits it"})
+		}
+		if t.effect == creates {
+			t.params = append(t.params, param{name: idempotencyKey, Type: "string", Description: "Repeating a call with the same key acts once"})
+		}
+	}
+	return d
+}
+
+// Description is a tool as a client is told of it.
+type Description struct {
+	Name, Text            string
+	Schema                json.RawMessage
+	ReadOnly, Destructive bool
+}
+
+// Describe returns every tool.
+func (d *Door) Describe() []Description {
+	var all []Description
+	for _, t := range d.table {
+		all = append(all, Description{t.name, t.description, t.params.schema(), t.effect == reads, t.effect == steers})
+	}
+	return all
+}
+
+// Allowed returns the names of the tools that grant lets its holder call.
+func (d *Door) Allowed(grant token.Grant) []string {
+	var names []string
+	for _, t := range d.table {
+		if grant.Allows(t.name, t.operation) {
+			names = append(names, t.name)
+		}
+	}
+	return names
+}
+
+func (d *Door) row(name string) (tool, bool) {
+	at := slices.IndexFunc(d.table, func(t tool) bool { return t.name == name })
+	if at < 0 {
+		return tool{}, false
+	}
+	return d.table[at], true
+}
+
+// Call runs a tool for caller and returns one JSON object. Its errors are written
+// for the caller to read.
+func (d *Door) Call(ctx context.Context, caller supervisor.Caller, name string, arguments any) (json.RawMessage, error) {
+	event := store.Event{At: time.Now(), Kind: "tool.called", Team: caller.Claims.Team, Actor: caller.Claims.Subject, Object: name}
+	result, err := d.call(ctx, caller, name, arguments, &event)
+	if err != nil {
+		event.Kind, event.Detail = "tool.refused", clip.Head(err.Error(), 200)
+	}
+	if d.store.Err() == nil { // or reads would pile up in memory while the disk is full
+		d.store.Write(event)
+	}
+	return result, err
+}
+
+func (d *Door) call(ctx context.Context, caller supervisor.Caller, name string, arguments any, event *store.Event) (json.RawMessage, error) {
+	t, ok := d.row(name)
+	if grant := caller.Claims.Grant; !ok || !grant.Allows(t.name, t.operation) {
+		return nil, fmt.Errorf("you were not granted %s: your tools are %s", name, strings.Join(d.Allowed(grant), ", "))
+	}
+	args, err := t.params.decode(arguments)
+	if err != nil {
+		return nil, err
+	}
+	team, _ := args[teamID].(string)
+	call, err := d.supervisor.Begin(ctx, caller, team, t.access)
+	if err != nil {
+		return nil, err
+	}
+	event.Team = cmp.Or(call.TeamID(), event.Team)
+
+	result, err := d.once(ctx, caller, call, t, args)
+	if endErr := call.End(ctx); endErr != nil {
+		return nil, endErr
+	}
+	return result, err
+}
+
+func (t tool) invoke(ctx context.Context, call *supervisor.Call, args []byte) (json.RawMessage, error) {
+	result, err := t.run(ctx, call, args)
+	if err != nil {
+		return nil, err
+	}
+	// A model reads this, and code is full of < and &.
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(result); err != nil {
+		return nil, errors.Join(errors.New("the call was made, but its result cannot be shown"), err)
+	}
+	return bytes.TrimSpace(text.Bytes()), nil
+}

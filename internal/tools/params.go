@@ -1,0 +1,208 @@
+package tools
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"navrad/internal/suggest"
+)
+
+// maxInteger keeps sums of arguments, and seconds as a Duration, from overflowing.
+const maxInteger = 1 << 32
+
+// param is one argument of a tool. As JSON it is that argument's schema, which
+// stays plain: clients refuse unions, references and arrays without items.
+type param struct {
+	Type        string   `json:"type"`
+	Description string   `json:"description,omitempty"`
+	Enum        []string `json:"enum,omitempty"`
+	Minimum     *float64 `json:"minimum,omitempty"`
+	Maximum     *float64 `json:"maximum,omitempty"`
+	Items       *param   `json:"items,omitempty"`
+
+	name     string
+	required bool
+}
+
+type params []param
+
+// paramsOf describes the fields of a struct. The json tag names an argument, and
+// doc, required, enum, min and max say the rest.
+func paramsOf(args reflect.Type) params {
+	types := map[reflect.Kind]string{
+		reflect.String: "string", reflect.Int: "integer", reflect.Float64: "number",
+		reflect.Bool: "boolean", reflect.Slice: "array",
+	}
+	var ps params
+	for field := range args.Fields() {
+		t := field.Type
+		if t.Kind() == reflect.Pointer {
+			t = t.Elem()
+		}
+		p := param{
+			name: field.Tag.Get("json"), required: field.Tag.Get("required") == "true",
+			Type: types[t.Kind()], Description: field.Tag.Get("doc"), Enum: strings.Fields(field.Tag.Get("enum")),
+		}
+		for tag, bound := range map[string]**float64{"min": &p.Minimum, "max": &p.Maximum} {
+			if n, err := strconv.ParseFloat(field.Tag.Get(tag), 64); err == nil {
+				*bound = &n
+			}
+		}
+		if p.Type == "array" {
+			p.Items = &param{Type: "string"}
+		}
+		ps = append(ps, p)
+	}
+	return ps
+}
+
+func (ps params) schema() json.RawMessage {
+	schema := struct {
+		Type       string           `json:"type"`
+		Properties map[string]param `json:"properties"`
+		Required   []string         `json:"required,omitempty"`
+	}{Type: "object", Properties: map[string]param{}}
+	for _, p := range ps {
+		if schema.Properties[p.name] = p; p.required {
+			schema.Required = append(schema.Required, p.name)
+		}
+	}
+	text, _ := json.Marshal(schema) // strings and finite numbers
+	return text
+}
+
+// decode returns the given arguments under their declared names, converted to
+// their declared types, or every reason why it cannot.
+func (ps params) decode(given any) (map[string]any, error) {
+	if text, ok := given.(string); ok {
+		_ = json.Unmarshal([]byte(text), &given) // otherwise refused below
+	}
+	object, ok := given.(map[string]any)
+	if !ok && given != nil {
+		return nil, errors.New("the arguments must be a JSON object")
+	}
+	args, bad := map[string]any{}, map[string]bool{}
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(object)) {
+		at := slices.IndexFunc(ps, func(p param) bool { return fold(p.name) == fold(name) })
+		if at < 0 {
+			return nil, ps.errUnknown(name)
+		}
+		p := ps[at]
+		value, err := p.convert(object[name])
+		if _, twice := args[p.name]; twice && value != nil && !reflect.DeepEqual(args[p.name], value) {
+			err = errors.New("is given twice, with different values")
+		}
+		if err != nil {
+			errs, bad[p.name] = append(errs, fmt.Errorf("%s %w", p.name, err)), true
+		} else if value != nil {
+			args[p.name] = value
+		}
+	}
+	for _, p := range ps {
+		// A teammate may leave team_id out, which the supervisor decides.
+		if p.required && args[p.name] == nil && !bad[p.name] && p.name != teamID {
+			errs = append(errs, fmt.Errorf("%s is required: %s", p.name, p.Description))
+		}
+	}
+	return args, errors.Join(errs...)
+}
+
+// fold makes snake_case and camelCase meet.
+func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+
+func (ps params) errUnknown(name string) error {
+	var names []string
+	for _, p := range ps {
+		names = append(names, p.name)
+	}
+	return errUnknown("argument", name, names)
+}
+
+func errUnknown(kind, name string, known []string) error {
+	if len(known) == 0 {
+		return fmt.Errorf("unknown %s %.80q: give none", kind, name)
+	}
+	hint := ""
+	if near, ok := suggest.Nearest(name[:min(len(name), 80)], known); ok {
+		hint = fmt.Sprintf(" (did you mean %s?)", near)
+	}
+	return fmt.Errorf("unknown %s %.80q%s: the %ss are %s", kind, name, hint, kind, strings.Join(known, ", "))
+}
+
+// convert reads a value as p's type. Clients often send any type as a string.
+// It returns nil for a value that counts as left out.
+func (p param) convert(value any) (any, error) {
+	if value == nil {
+		return nil, nil
+	}
+	text, isText := value.(string)
+	if !isText {
+		encoded, _ := json.Marshal(value) // it came from JSON
+		text = string(encoded)
+	}
+	switch p.Type {
+	case "integer", "number":
+		return p.number(text)
+	case "boolean":
+		if b, err := strconv.ParseBool(strings.TrimSpace(text)); err == nil {
+			return b, nil
+		}
+		return nil, fmt.Errorf("is %.80q: give true or false", text)
+	case "array":
+		return list(text)
+	}
+	if len(p.Enum) == 0 {
+		return text, nil
+	}
+	switch word := strings.ToLower(strings.TrimSpace(text)); {
+	case slices.Contains(p.Enum, word):
+		return word, nil
+	case word == "":
+		return nil, nil
+	}
+	return nil, fmt.Errorf("is %.80q: give one of %s", text, strings.Join(p.Enum, ", "))
+}
+
+func (p param) number(text string) (any, error) {
+	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	most := float64(maxInteger)
+	if p.Maximum != nil {
+		most = *p.Maximum
+	}
+	switch {
+	case err != nil || math.IsNaN(n):
+		return nil, fmt.Errorf("is %.80q: give a number", text)
+	case p.Type == "integer" && n != math.Trunc(n):
+		return nil, fmt.Errorf("is %v: give a whole number", n)
+	case p.Minimum != nil && n < *p.Minimum:
+		return nil, fmt.Errorf("is %v: give at least %v", n, *p.Minimum)
+	case n > most:
+		return nil, fmt.Errorf("is %.80s: give at most %.0f", text, most)
+	}
+	return n, nil
+}
+
+// list reads a JSON list of strings, or names with commas between them.
+func list(text string) (any, error) {
+	text = strings.TrimSpace(text)
+	names := []string{}
+	if json.Unmarshal([]byte(text), &names) == nil && names != nil {
+		return names, nil
+	}
+	if text == "" || json.Valid([]byte(text)) || strings.ContainsAny(text, `[]{}"`) {
+		return nil, fmt.Errorf(`is %.80q: give a list of strings, such as ["a", "b"]`, text)
+	}
+	names = strings.Split(text, ",")
+	for i := range names {
+		names[i] = strings.TrimSpace(names[i])
+	}
+	return names, nil
+}
