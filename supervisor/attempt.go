@@ -158,7 +158,8 @@ func (tx *txn) end(a *attempt, v verdict) {
 	}
 
 	output := clip.Marked(a.output(v), limits.MaxText)
-	a.HasOutput, a.Reason, a.Error, a.EndedAt = output != "", v.reason, v.why, tx.now
+	a.HasOutput, a.EndedAt = output != "", tx.now
+	a.Reason, a.Error, a.Cause = v.reason, v.why, v.cause
 	a.Label = a.Label.Join(m.Label)
 	tx.move(a, v.state)
 	if a.HasOutput {

@@ -203,7 +203,7 @@ func (c *modelCall) record(tx *txn, reply chat.Reply, latency time.Duration, err
 	case err != nil:
 		a.fault, turn.Error = err.Error(), err.Error()
 	case reply.Message.Answer() == "" && len(reply.Message.ToolCalls) == 0:
-		a.fault = c.model.Name + " replied with neither text nor a tool call"
+		a.fault = "it replied with neither text nor a tool call"
 	}
 	tx.write(t, turn)
 	if err != nil {

@@ -76,13 +76,15 @@ func (c *Call) fill(ctx context.Context, r pendingResult) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	r.Status, r.Reason, r.Label, r.Released = o.State, o.Reason, o.Label, o.Released
+	r.Status, r.Reason, r.Error, r.Label, r.Released = o.State, o.Reason, o.Error, o.Label, o.Released
 	label := o.Label
 	if o.Released {
 		label = label.Released()
 	}
 	if c.Reader.Admit(label) {
-		r.Output, r.Error, r.Stderr = o.output, o.Error, o.Stderr
+		if r.Output, r.Stderr = o.output, o.Stderr; o.Cause != "" {
+			r.Error += ": " + o.Cause
+		}
 		return r.Result, nil
 	}
 	operands := []string{c.team.id, shellWord(r.Name), fmt.Sprintf("--attempt=%d", o.Number)}

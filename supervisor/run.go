@@ -3,7 +3,6 @@ package supervisor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"go.uber.org/zap"
@@ -30,9 +29,9 @@ func (s *Supervisor) run(alive context.Context, a *attempt, claims token.Claims)
 	if errors.As(err, new(modelError)) {
 		v = failure(reasonModelError, err.Error())
 	} else if err != nil {
-		v = failure(reasonCrashed, err.Error())
+		v = failure(reasonCrashed, "the sandbox did not start").because(err.Error())
 	} else if exit, err = box.Wait(alive); err != nil {
-		v = failure(reasonLost, "navrad lost sight of the sandbox: "+err.Error())
+		v = failure(reasonLost, "navrad lost sight of the sandbox").because(err.Error())
 	} else {
 		v = judge(exit)
 	}
@@ -79,7 +78,7 @@ func (s *Supervisor) launch(alive context.Context, a *attempt, claims token.Clai
 	}
 	box, err := s.opts.Driver.Start(alive, spec)
 	if err != nil {
-		return nil, fmt.Errorf("start the sandbox: %w", err)
+		return nil, err
 	}
 	s.apply(func(tx *txn) {
 		a.sandboxID = box.ID()

@@ -30,7 +30,8 @@ const (
 type verdict struct {
 	state  state
 	reason string
-	why    string // for the lead
+	why    string // for any lead, so it quotes nobody
+	cause  string // what a model's server or a driver said, which may echo labelled data
 	answer string // what the agent printed
 
 	// renew carries the attempt on in a new sandbox. A token's and a container's
@@ -41,6 +42,11 @@ type verdict struct {
 var interrupted = verdict{state: done, reason: reasonInterrupted}
 
 func failure(reason, why string) verdict { return verdict{state: failed, reason: reason, why: why} }
+
+func (v verdict) because(cause string) verdict {
+	v.cause = clip.Marked(cause, sandbox.MaxStderr)
+	return v
+}
 
 func (t *team) timedOut() verdict {
 	return failure(reasonTimeout, fmt.Sprintf("%s ran out of time after %d s", t.id, t.budget().TimeoutSecs))
@@ -80,7 +86,7 @@ func (a *attempt) refine(v verdict) verdict {
 		v = failure(reasonCrashed, "the agent exited without a result")
 	}
 	if v.reason == reasonCrashed && a.fault != "" {
-		return failure(reasonModelError, a.fault)
+		return failure(reasonModelError, "the last call to "+a.Model+" failed").because(a.fault)
 	}
 	return v
 }

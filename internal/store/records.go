@@ -143,7 +143,8 @@ type Attempt struct {
 
 	HasOutput bool   `json:"has_output,omitempty"`
 	Reason    string `json:"reason,omitempty"`
-	Error     string `json:"error,omitempty"`
+	Error     string `json:"error,omitempty"` // in navrad's own words, which any lead may read
+	Cause     string `json:"cause,omitempty"` // in a model server's or a driver's, which Label covers
 	Stderr    string `json:"stderr,omitempty"`
 
 	QueuedAt  time.Time `json:"queued_at"`

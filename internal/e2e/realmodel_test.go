@@ -1,0 +1,93 @@
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"navrad/internal/podmantest"
+)
+
+// serveRealModel starts a real server with a small model, and returns its address.
+func serveRealModel(t *testing.T, server, readyPath string) string {
+	if os.Getenv("NAVRA_TEST_MODEL") == "" {
+		t.Skip("run by make test-model")
+	}
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	addr := l.Addr().(*net.TCPAddr)
+	l.Close()
+
+	var log strings.Builder
+	cmd := exec.Command("../../scripts/model-server", server, fmt.Sprint(addr.Port))
+	cmd.Stdout, cmd.Stderr = &log, &log
+	must(t, cmd.Start())
+	t.Cleanup(func() {
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		if _ = cmd.Wait(); t.Failed() {
+			t.Log(log.String()[max(log.Len()-4000, 0):])
+		}
+	})
+	eventually(t, server+" is ready", func() bool {
+		resp, err := web.Get("http://" + addr.String() + readyPath)
+		return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
+	})
+	return addr.String()
+}
+
+func TestRealModelOnLlamaCpp(t *testing.T) {
+	addr := serveRealModel(t, "llama", "/health")
+	reviewWithRealModel(t, fmt.Sprintf("[models.granite]\nbase_url = \"http://%s/v1\"\nparallel = 1\n", addr))
+}
+
+// With no models in its config, the daemon has to find Ollama's.
+func TestRealModelOnOllama(t *testing.T) {
+	t.Setenv("OLLAMA_HOST", serveRealModel(t, "ollama", "/api/version"))
+	reviewWithRealModel(t, "")
+}
+
+// reviewWithRealModel judges the plumbing, not the small model's wisdom.
+func reviewWithRealModel(t *testing.T, models string) {
+	podman := podmantest.Start(t)
+	in := install(t, fmt.Sprintf("podman_socket = %q", podman.Socket), setup{rest: "[budget]\nmax_parallel = 1\n" + models})
+	in.ok("image", "build")
+	lead := connect(t, in.serve().url, in.ok("token", "create", "lead"))
+	card := lead.call("models_list").at("models", 0)
+	t.Log(card)
+	is(t, []any{card.at("locality"), card.at("vendor", "context_window")}, "[local 8192]")
+	has(t, card.at("vendor", "parameters"), "M")
+
+	team := lead.team("max_iterations", 3)
+	for name, persona := range map[string]string{"security": "security_auditor", "quality": "code_quality"} {
+		lead.call("team_add", "team_id", team, "name", name, "persona", persona, "model", "auto", "temperature", 0, "max_tokens", 100)
+	}
+	lead.tell(team, "*", "Read the file src/auth.go with file_read, then review it in one sentence.")
+	for _, name := range []string{"security", "quality"} {
+		result, member := lead.result(team, name), lead.member(team, name)
+		t.Logf("%s, after %v iterations and %v tokens: %v", name, member.at("iterations"), member.at("tokens_used"), result)
+		is(t, result.at("status"), "done")
+		is(t, member.pick("mode", "model", "tokens_estimated"), fmt.Sprint("podman ", card.at("name"), " <nil>"))
+
+		// The model asked for the file, was sent it, and was charged as its server counted.
+		spent, read := 0, false
+		for _, turn := range parse(in.ok("logs", team, name, "--json")).items() {
+			spent += turn.at("usage", "total_tokens").int()
+			read = read || slices.ContainsFunc(turn.at("sent").items(), func(m doc) bool {
+				return m.at("role").v == "tool" && strings.Contains(m.at("content").String(), "hunter2")
+			})
+		}
+		is(t, member.at("tokens_used"), spent)
+		if !read || spent < 1000 {
+			t.Errorf("read the file: %v, with %d tokens:\n%s", read, spent, in.ok("logs", team, name))
+		}
+	}
+	lead.call("team_shutdown", "team_id", team)
+	is(t, podman.Leftovers(t), "[]")
+	is(t, lead.call("models_list").at("models", 0, "runtime").pick("attempts", "success_rate"), "2 1")
+}
