@@ -111,7 +111,8 @@ func (t *team) parent() *team {
 // lineage yields t, then each team above it.
 func (t *team) lineage() iter.Seq[*team] {
 	return func(yield func(*team) bool) {
-		for at := t; at != nil && yield(at); at = at.parent() {
+		for at := t; at != nil && yield(at); {
+			at = at.parent()
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"navrad/ifc"
 )
 
-// Any, in a Grant's list, stands for every name, present or future.
+// Any stands, in a Grant's list, for every name, present or future.
 const Any = "*"
 
 // Grant is what a token lets its holder do.

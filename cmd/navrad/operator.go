@@ -117,14 +117,14 @@ func describeTranscript(turns []store.Turn) string {
 		for _, m := range turn.Sent {
 			section(fmt.Sprintf("%.20q", m.Role), m.Content)
 		}
-		reply := turn.Reply.Content
+		reply := []string{turn.Reply.Content}
 		for _, call := range turn.Reply.ToolCalls {
-			reply += fmt.Sprintf("\n-> %s %s", call.Function.Name, call.Function.Arguments)
+			reply = append(reply, "-> "+call.Function.Name+" "+call.Function.Arguments)
 		}
 		if turn.Error != "" {
-			reply += "\nfailed: " + turn.Error
+			reply = append(reply, "failed: "+turn.Error)
 		}
-		section(fmt.Sprintf("%s, %d tokens, %d ms", turn.Model, turn.Usage.TotalTokens, turn.LatencyMS), reply)
+		section(fmt.Sprintf("%s, %d tokens, %d ms", turn.Model, turn.Usage.TotalTokens, turn.LatencyMS), strings.Join(reply, "\n"))
 	}
 	return text.String()
 }
