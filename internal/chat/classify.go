@@ -25,11 +25,15 @@ var (
 		`maximum (context|model) length`,                     // vLLM, OpenAI
 		`(prompt|input) (is )?too long`,                      // Anthropic, Ollama
 		`(exceed(s|ed)?|(larger|longer|greater) than) [\w' ]{0,24}context (size|length|window|limit)`,
-		`context length is only`,
+		`context length is only|than max_model_len|max_tokens must be at least 1, got -`, // vLLM
+		`input tokens exceed the configured limit`,                                       // OpenAI
 	}, "|"))
 
 	windowWords = regexp.MustCompile(`(?i)(?:context|model)(?:'s)? (?:size|length|window) (?:is |is only |of )?\(?(\d+)` +
-		`|> (\d+) maximum|\+ \d+ > (\d+)`)
+		`|> (\d+) maximum|\+ \d+ > (\d+)|max_model_len=(?:max_total_tokens=)?(\d+)|configured limit of (\d+)`)
+
+	// No wait pays a bill. These are OpenAI's and Anthropic's codes.
+	unpaidCode = regexp.MustCompile(`"(insufficient_quota|\w+_spend_limit_reached)"`)
 )
 
 // Classify turns a failed HTTP response, from the gateway or from any model
@@ -48,10 +52,10 @@ func Classify(status int, header http.Header, body []byte) *Error {
 	limited := status == http.StatusTooManyRequests
 	switch {
 	case code == CodeOverflow, status == http.StatusRequestEntityTooLarge,
-		!limited && overflowWords.MatchString(f.Type+" "+f.Message):
+		!limited && overflowWords.MatchString(f.Type+" "+e.Message):
 		e.Code, e.Status = CodeOverflow, http.StatusBadRequest
-		e.ContextSize = max(cmp.Or(f.ContextSize, f.NCtx, windowIn(f.Message)), 0)
-	case limited && code != "insufficient_quota": // no wait pays a bill
+		e.ContextSize = max(cmp.Or(f.ContextSize, f.NCtx, windowIn(e.Message)), 0)
+	case limited && !unpaidCode.Match(body):
 		e.Code = CodeBusy
 	case status == http.StatusServiceUnavailable, status == statusOverloaded:
 		e.Code, e.Status = CodeBusy, http.StatusServiceUnavailable
