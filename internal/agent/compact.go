@@ -27,9 +27,13 @@ const (
 func (c *conversation) setWindow(window int) {
 	c.window, c.room = window, unknownRoom
 	if window > 0 {
-		free := window - c.fixed
-		c.room = min(free-max(min(window/4, free/2, maxReply), minReply), maxRoom)
+		c.room = min(window-c.fixed-c.replyRoom(), maxRoom)
 	}
+}
+
+// replyRoom is the part of a known window that is kept for the reply.
+func (c *conversation) replyRoom() int {
+	return max(min(c.window/4, (c.window-c.fixed)/2, maxReply), minReply)
 }
 
 // resultRoom is the tokens for each of one reply's n results.
@@ -42,6 +46,12 @@ func (c *conversation) resultRoom(n int) int {
 func (c *conversation) overflowed(window int) bool {
 	if window > 0 && window != c.window {
 		c.setWindow(window)
+	}
+	// Some servers count the reply's cap against the window, and then the cap
+	// that a gateway supplies can overflow it however short the prompt is.
+	if c.window > 0 && c.replyCap != c.replyRoom() {
+		c.replyCap = c.replyRoom()
+		return true
 	}
 	size := c.size()
 	if size <= c.room { // the estimate is low, or the window is not what was said

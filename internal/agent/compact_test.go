@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"reflect"
@@ -68,6 +69,25 @@ func TestAnOverflowIsCompactedAndRetried(t *testing.T) {
 				t.Errorf("the conversation starts %+v", m[1:3])
 			}
 		})
+	}
+}
+
+// vLLM refuses a prompt that fits if the reply's cap does not fit beside it, and
+// a gateway supplies a cap where the request has none.
+func TestAnOverflowCapsTheReplyToo(t *testing.T) {
+	const window = 4096
+	for _, advertised := range []int{0, window, 128_000} {
+		work := readsBigFiles(5, window, responds(418, "overflowed"))
+		r := newRig(t, func(w http.ResponseWriter, request chat.Request) {
+			if request.Estimate()+cmp.Or(request.MaxTokens, 8192) > window {
+				responds(400, `{"message":"This model's maximum context length is 4096 tokens."}`)(w, request)
+			} else {
+				work(w, request)
+			}
+		})
+		r.ContextSize = advertised
+		r.wantOutput("done")
+		r.wantRequests(7)
 	}
 }
 

@@ -26,6 +26,8 @@ type conversation struct {
 	fixed  int // tokens in the system prompt, tools and task
 	window int // the served window; 0 if unknown
 	room   int // tokens for history and turns, with a reply's set aside
+
+	replyCap int // the max_tokens to ask for; 0 until an overflow
 }
 
 // turn is a message of the model's, and the results or the message that answer

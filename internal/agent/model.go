@@ -16,7 +16,7 @@ import (
 
 const (
 	maxReplyBytes = 16 << 20
-	maxOverflows  = 8 // for one reply; each cuts the conversation by a third or more
+	maxOverflows  = 8 // for one reply; each caps the reply, or cuts the conversation by a third or more
 )
 
 // ask gets the model's next reply, which is one iteration. The request carries
@@ -27,6 +27,7 @@ func (l *loop) ask(ctx context.Context, request chat.Request) (reply chat.Reply,
 		if request.Messages, err = l.talk.fit(); err != nil {
 			return reply, err
 		}
+		request.MaxTokens = l.talk.replyCap
 		if l.choiceRejected {
 			request.ToolChoice = nil
 		}
