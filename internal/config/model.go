@@ -38,6 +38,9 @@ func (f *file) settleModels(models map[string]Model, maxParallel int) {
 			f.settleProvider(k, &m)
 		}
 		f.oneOf(k.child("locality"), &m.Locality, Local, Remote)
+		if m.Locality == Local && m.BaseURL == "" && (m.Provider == Anthropic || m.Provider == Vertex) {
+			f.fail(k.child("locality"), `"local" would send confidential data to the cloud, where provider %s runs: remove it`, m.Provider)
+		}
 		f.between(k.child("context_size"), m.ContextSize, 0, maxCount)
 		f.between(k.child("max_reply_tokens"), m.MaxReplyTokens, 0, maxCount)
 		f.between(k.child("parallel"), m.Parallel, 0, maxCount)

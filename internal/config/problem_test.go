@@ -58,6 +58,7 @@ func TestEachMistakeGetsOneMessageWithItsFix(t *testing.T) {
 		"models.m.region = 'us'":                                     "no effect with provider openai",
 		"models.m.provider = 'script'":                               "the file to replay",
 		"models.m = {provider='vertex', region='us'}":                "project: is needed",
+		"models.m={provider='anthropic',locality='local'}":           "to the cloud",
 		"models.m.base_url = 'localhost:8000'":                       "http:// or https://",
 		"models.m.base_url = 'http://a:hunter2@h'":                   "no user, password",
 		"models.m.base_url = 'http://h/v1/messages'":                 "end it at /v1",

@@ -169,6 +169,17 @@ func TestAPromptForALocalModelNeverReachesACloudAlias(t *testing.T) {
 	failsWith(t, err, chat.CodeRejected, "cloud")
 }
 
+func TestOllamaBehindV1IsNotTakenForLocalWhenItsOwnListFails(t *testing.T) {
+	all := ollamaRoutes(nil, func(http.ResponseWriter, *http.Request) { t.Error("the prompt was sent") })
+	all["GET /api/tags"] = answer(500, `{"error":"failed"}`)
+	_, err := complete(t, one(t, config.Model{BaseURL: serve(t, all), ModelName: "alias"}), hello)
+	failsWith(t, err, chat.CodeUnreachable)
+
+	// Another server may answer anything to a path that it does not have.
+	all["GET /v1/models"], all[completions] = ok(`{"data":[{"id":"alias"}]}`), ok(streamEnd)
+	mustComplete(t, one(t, config.Model{BaseURL: serve(t, all), ModelName: "alias"}), hello)
+}
+
 func TestWithNoModelsThoseOfOllamaAreFound(t *testing.T) {
 	var down atomic.Bool
 	host := strings.TrimPrefix(serve(t, ollamaRoutes(&down, ok(ollamaDone))), "http://")

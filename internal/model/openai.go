@@ -34,6 +34,9 @@ type listedModel struct {
 	}
 }
 
+// tagged reports whether m is named as Ollama names every model.
+func (m listedModel) tagged() bool { return strings.Contains(m.ID, ":") }
+
 func (o *openAI) describe(ctx context.Context) (card, error) {
 	var list struct{ Data []listedModel }
 	if err := o.server.ask(ctx, "/v1/models", nil, &list); err != nil && !unsupported(err) {
@@ -59,7 +62,7 @@ func (o *openAI) describe(ctx context.Context) (card, error) {
 	case entry.OwnedBy == "llamacpp":
 		return o.describeLlamaCpp(ctx, c)
 	case entry.OwnedBy != "vllm" && o.cfg.Locality == config.Local:
-		return o.describeOllama(ctx, c)
+		return o.describeOllama(ctx, c, slices.ContainsFunc(list.Data, listedModel.tagged))
 	}
 	return c, nil
 }
@@ -85,10 +88,11 @@ func (o *openAI) describeLlamaCpp(ctx context.Context, c card) (card, error) {
 }
 
 // describeOllama replaces c if the server turns out to be Ollama, whose /v1
-// says nothing of its cloud or its window.
-func (o *openAI) describeOllama(ctx context.Context, c card) (card, error) {
+// says nothing of its cloud or its window. Where that is likely, a passing
+// failure must not count as proof that it is some other server.
+func (o *openAI) describeOllama(ctx context.Context, c card, likely bool) (card, error) {
 	held, err := o.server.ollamaList(ctx, ollamaHeld)
-	if err != nil && !answered(err) {
+	if err != nil && (!answered(err) || likely && !unsupported(err)) {
 		return card{}, err
 	}
 	entry := held.find(o.cfg.ModelName)
