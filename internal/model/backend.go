@@ -39,12 +39,30 @@ type backend struct {
 	slots    chan struct{}
 	log      *zap.Logger
 	current  atomic.Pointer[Model]
+	mostOut  atomic.Int64 // the highest max_tokens that the model takes; 0 if unknown
 }
 
 func newBackend(name string, cfg config.Model, p provider, log *zap.Logger) *backend {
 	b := &backend{name: name, cfg: cfg, provider: p, slots: make(chan struct{}, max(cfg.Parallel, 1)), log: log}
 	b.current.Store(b.snapshot(nil, ""))
 	return b
+}
+
+// complete asks the provider, and again if the model names a lower limit on its
+// replies than req has.
+func (b *backend) complete(ctx context.Context, req chat.Request, window int, out *assembler) error {
+	req.MaxTokens = leastKnown(req.MaxTokens, int(b.mostOut.Load()))
+	err := b.provider.complete(ctx, req, window, out)
+	most := outputLimit(err)
+	if most == 0 || most >= req.MaxTokens {
+		return err
+	}
+	req.MaxTokens = most
+	if err = b.provider.complete(ctx, req, window, out); err == nil {
+		b.mostOut.Store(int64(most))
+		b.log.Warn("the model limits its replies, so max_tokens is lowered", zap.Int("max_tokens", most))
+	}
+	return err
 }
 
 func (b *backend) refresh(ctx context.Context) error {

@@ -1,9 +1,11 @@
 package model
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -168,6 +170,35 @@ func TestAStalledStreamFailsButASlowOneGoesOn(t *testing.T) {
 			equal(t, len(reply.Message.Content), words)
 			equal(t, time.Since(began), want)
 		})
+	}
+}
+
+func TestACapAboveTheModelsOwnIsLoweredFromThenOn(t *testing.T) {
+	const anthropicSays = "max_tokens: 8192 > 4096, which is the maximum allowed number of output tokens"
+	const openAISays = "max_tokens is too large: 8192. This model supports at most 4096 completion tokens"
+	bodies := make(chan string, 10)
+	limited := func(says string, next http.HandlerFunc) http.HandlerFunc {
+		return recording(bodies, func(w http.ResponseWriter, r *http.Request) {
+			if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), `"max_tokens":4096`) {
+				r.Body = io.NopCloser(bytes.NewReader(body))
+				next(w, r)
+			} else {
+				answer(400, claudeError("invalid_request_error", says))(w, r)
+			}
+		})
+	}
+	for _, m := range []*Model{
+		claudeModel(t, limited(anthropicSays, plainClaude.serve)),
+		vertexModelWith(t, config.Model{APIKeyEnv: "KEY"}, limited(anthropicSays, plainVertex.serve)),
+		openAIModel(t, limited(openAISays, ok(streamEnd))),
+	} {
+		for _, requests := range []int{2, 1} {
+			mustComplete(t, m, hello)
+			equal(t, len(bodies), requests)
+			for range len(bodies) {
+				<-bodies
+			}
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"net/http"
@@ -37,7 +38,10 @@ const (
 		{"type":"function","function":{"name":"list"}}]`
 )
 
-var plainClaude = claudeMock{events: claudeOpening + claudeEnding("end_turn")}
+var (
+	plainClaude = claudeMock{events: claudeOpening + claudeEnding("end_turn")}
+	plainVertex = claudeMock{vertex: true, events: plainClaude.events}
+)
 
 func claudeModel(t *testing.T, handler http.HandlerFunc) *Model {
 	t.Helper()
@@ -108,6 +112,21 @@ func TestARecentClaudeIsAskedAgainWithoutWhatItRefuses(t *testing.T) {
 	}
 }
 
+func TestATeammatesSettingsReachClaudeOnBothRoutes(t *testing.T) {
+	bodies := make(chan string, 1)
+	for _, m := range []*Model{
+		claudeModel(t, recording(bodies, plainClaude.serve)),
+		vertexModelWith(t, config.Model{APIKeyEnv: "KEY"}, recording(bodies, plainVertex.serve)),
+	} {
+		mustComplete(t, m, request(t, `{"temperature":0,"max_tokens":77,"tool_choice":"required",`+twoTools+","+conversation+"}"))
+		var sent mockRequest
+		equal(t, json.Unmarshal([]byte(<-bodies), &sent), nil)
+		equal(t, sent.Temperature, new(0.0))
+		equal(t, sent.MaxTokens, 77)
+		equal(t, sent.Choice, &struct{ Type, Name string }{Type: "any"})
+	}
+}
+
 func TestClaudeStopReasons(t *testing.T) {
 	for reason, want := range map[string]string{"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "model_context_window_exceeded": "length"} {
 		equal(t, mustComplete(t, claudeModel(t, claudeMock{events: claudeOpening + claudeEnding(reason)}.serve), hello).FinishReason, want)
@@ -149,8 +168,13 @@ func TestClaudeTakesNothingFromTheEnvironment(t *testing.T) {
 
 func vertexModel(t *testing.T, cfg config.Model) *Model {
 	t.Helper()
+	return vertexModelWith(t, cfg, plainVertex.serve)
+}
+
+func vertexModelWith(t *testing.T, cfg config.Model, handler http.HandlerFunc) *Model {
+	t.Helper()
 	cfg.Provider, cfg.Locality, cfg.Project, cfg.Region, cfg.ModelName = config.Vertex, config.Remote, "proj", "us-east5", "claude@1"
-	cfg.BaseURL = serve(t, routes{vertexRoute: claudeMock{vertex: true, events: plainClaude.events}.serve})
+	cfg.BaseURL = serve(t, routes{vertexRoute: handler})
 	return one(t, cfg)
 }
 

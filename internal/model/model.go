@@ -80,7 +80,7 @@ func (m *Model) Complete(ctx context.Context, req chat.Request, emit func(chat.D
 
 	err := m.confirmLocal(callCtx)
 	if err == nil {
-		err = b.provider.complete(callCtx, req, m.ContextSize, out)
+		err = b.complete(callCtx, req, m.ContextSize, out)
 	}
 	if err == nil || errors.Is(err, errFull) {
 		err = out.finish()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -57,6 +58,19 @@ func (r *refusals) remember(fields []string) {
 			r.log.Warn("the model refuses a field, which is no longer sent", zap.String("field", field))
 		}
 	}
+}
+
+// Anthropic's words and OpenAI's, from the start, so that an echo of a request is not taken for them.
+var outputLimitWords = regexp.MustCompile(`^[^:]*: (?:max_tokens: \d+ > (\d+),|max_\w+ is too large: \d+\. This model supports at most (\d+))`)
+
+// outputLimit returns the limit that a refusal of max_tokens names, or 0.
+func outputLimit(err error) (most int) {
+	if e, ok := errors.AsType[*chat.Error](err); ok && e.Code == chat.CodeRejected {
+		if match := outputLimitWords.FindStringSubmatch(e.Message); match != nil {
+			most, _ = strconv.Atoi(match[1] + match[2])
+		}
+	}
+	return most
 }
 
 // tuning lists the fields that req sets and that a reply can do without. The
