@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"navrad/ifc"
 	"navrad/internal/admin"
 	"navrad/internal/daemon"
 	"navrad/internal/leads"
@@ -73,8 +74,9 @@ func (c *cli) tokenList() *cobra.Command {
 func (in invocation) showLeads(all []store.Lead) error {
 	type listed struct {
 		store.Lead
-		Name   string `json:"name"`
-		Status string `json:"status"`
+		Name      string              `json:"name"`
+		Clearance ifc.Confidentiality `json:"clearance"` // even if Public
+		Status    string              `json:"status"`
 	}
 	list := []listed{}
 	rows := [][]string{{"ID", "NAME", "STATUS", "CLEARANCE", "DAILY TOKENS", "CREATED", "EXPIRES"}}
@@ -88,7 +90,7 @@ func (in invocation) showLeads(all []store.Lead) error {
 		if lead.DailyTokens > 0 {
 			quota = strconv.Itoa(lead.DailyTokens)
 		}
-		list = append(list, listed{lead, lead.Subject, status})
+		list = append(list, listed{lead, lead.Subject, lead.Clearance, status})
 		rows = append(rows, []string{lead.ID, lead.Subject, status, lead.Clearance.String(), quota, moment(lead.IssuedAt, ""), moment(lead.ExpiresAt, "never")})
 	}
 	return in.show(list, table(rows...))

@@ -173,7 +173,7 @@ func TestTokensAreManagedWithTheDaemonUpOrDown(t *testing.T) {
 
 	list := parse(in.ok("token", "list", "--json"))
 	is(t, list.at(0).pick("name", "status", "clearance", "daily_tokens"), "early active Pii 500")
-	is(t, list.at(1).pick("name", "status"), "late revoked")
+	is(t, list.at(1).pick("name", "status", "clearance"), "late revoked Public")
 	inspected := in.run("token", "inspect", late)
 	is(t, inspected.code, 1)
 	has(t, inspected.stdout+inspected.stderr, "late", "revoked")

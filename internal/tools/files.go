@@ -32,7 +32,7 @@ func fileGrep(ctx context.Context, c *supervisor.Call, args grepArgs) (workspace
 }
 
 type readArgs struct {
-	Path   string `json:"path" required:"true" doc:"The file's path"`
+	Path   string `json:"path" required:"true" doc:"Relative to the workspace's top folder, with no leading /"`
 	Offset int    `json:"offset" min:"0" doc:"The first line"`
 	Limit  int    `json:"limit" min:"0" doc:"How many lines"`
 }
