@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -106,14 +107,19 @@ func TestAWrongSettingIsNamed(t *testing.T) {
 		"refused NAVRA_TOKEN":                   func(r *rig) { r.Token = "wrong" },
 		"answered 404":                          func(r *rig) { r.ModelEndpoint += "/elsewhere" },
 		"deadline passed":                       func(r *rig) { r.Deadline = time.Now() },
-		"no such file": func(r *rig) {
-			r.Endpoint, r.Deadline = "unix://"+filepath.Join(t.TempDir(), "s"), time.Now().Add(2*time.Second)
-		},
 	} {
 		r := newRig(t, says("done"))
 		spoil(r)
 		r.wantFailure(want)
 	}
+}
+
+func TestAMissingSocketIsNamedOnceRetriesAreSpent(t *testing.T) {
+	socket := "unix://" + filepath.Join(t.TempDir(), "s")
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{t: t, Assignment: assignment.Assignment{Endpoint: socket, ModelEndpoint: socket, Task: "Review it."}}
+		r.wantFailure("no such file")
+	})
 }
 
 func TestARevokedTokenEndsTheAttempt(t *testing.T) {

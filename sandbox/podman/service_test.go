@@ -43,7 +43,8 @@ func actAsDaemon(runDir string) {
 		log.Fatal(err)
 	}
 	spec := sandboxtest.Subject{Driver: driver}.Spec("ignore signals, with children", "")
-	spec.Lifetime, spec.Stdin = 8*time.Second, make([]byte, 4<<20)
+	// The test must see it outlive the daemon, on a busy machine too.
+	spec.Lifetime, spec.Stdin = 20*time.Second, make([]byte, 4<<20)
 	if _, err := driver.Start(ctx, spec); err != nil {
 		log.Fatal(err)
 	}

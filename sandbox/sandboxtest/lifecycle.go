@@ -156,7 +156,7 @@ func stopIsFinal(t *testing.T, s Subject) {
 }
 
 func lifetimeEnds(t *testing.T, s Subject) {
-	const lifetime = 2 * time.Second
+	const lifetime = 5 * time.Second // which includes the start
 	began := time.Now()
 	box, wantGone := stubborn(t, s, lifetime)
 	wantExit(t, Wait(t, box), 137, sandbox.Expired, "")
