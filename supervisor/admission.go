@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"slices"
 
 	"navrad/token"
 )
@@ -20,25 +21,48 @@ type admission struct {
 func (tx *txn) admit() {
 	cfg := tx.opts.Config
 	for !tx.closing && tx.slots < cfg.Budget.MaxParallel {
-		switch {
-		case len(tx.returning) > 0:
-			a := pop(&tx.returning)
+		if len(tx.returning) > 0 {
+			a := take(&tx.returning, 0)
 			if a.wantsSlot = false; a.state() == waiting {
 				tx.occupy(a, running)
 			}
-		case len(tx.fresh) > 0 && tx.sandboxes < cfg.Server.MaxSandboxes:
-			if a := pop(&tx.fresh); a.state() == queued {
-				tx.start(a)
-			}
-		default:
+			continue
+		}
+		free := cfg.Server.MaxSandboxes - tx.sandboxes
+		if free == 0 {
 			return
+		}
+		next := slices.IndexFunc(tx.fresh, func(a *attempt) bool { return a.state() != queued || tx.headroom(a.member) < free })
+		if next < 0 {
+			return
+		}
+		if a := take(&tx.fresh, next); a.state() == queued {
+			tx.start(a)
 		}
 	}
 }
 
-func pop(queue *[]*attempt) *attempt {
-	a := (*queue)[0]
-	(*queue)[0], *queue = nil, (*queue)[1:]
+// headroom is how many sandboxes m must leave free when it starts: one for each
+// level of subteams that it may lead. Otherwise parents could take them all, and
+// wait for children that can never start.
+func (tx *txn) headroom(m *member) int {
+	if !m.Allows("team_create", "") {
+		return 0
+	}
+	return tx.levelsBelow(m.team)
+}
+
+// levelsBelow is how deep t's subteams may go. Each level keeps a sandbox alive.
+func (tx *txn) levelsBelow(t *team) int {
+	return max(min(t.Budget.MaxDepth, tx.opts.Config.Server.MaxSandboxes-t.depth-1), 0)
+}
+
+// take removes the ith attempt, in time that grows with i.
+func take(queue *[]*attempt, i int) *attempt {
+	q := *queue
+	a := q[i]
+	copy(q[1:], q[:i])
+	q[0], *queue = nil, q[1:]
 	return a
 }
 

@@ -62,7 +62,7 @@ type attempt struct {
 	bias    float64 // how far its last prompt exceeded the estimate, as a ratio
 	fault   string  // why its last model call was of no use
 
-	conversation []chat.Message // as last sent to the model
+	conversation []chat.Message // as far as the gateway has seen it
 	progress     progress
 	findings     string // what it published under its findings key
 }
@@ -166,7 +166,7 @@ func (tx *txn) end(a *attempt, v verdict) {
 		tx.write(m.team, store.Text{AttemptID: a.AttemptID, Kind: store.Output, Body: output})
 	}
 	tx.learn(a, v)
-	m.last, m.LastEnded, m.collected = a.Attempt, a.Number, false
+	m.last, m.LastEnded, m.givenTo = a.Attempt, a.Number, nil
 	tx.save(m.team, &m.Member)
 
 	at := slices.Index(m.attempts, a)

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,7 +43,7 @@ func (s *Supervisor) brief(ctx context.Context, a *attempt, claims token.Claims)
 		}
 		work.Model, work.ContextSize, work.Resume = a.model.Name, a.model.ContextSize, a.resumption()
 		work.MaxIterations = max(t.Budget.MaxIterations-a.Calls, 0)
-		work.ForceToolIterations = max(m.ForceToolIterations-a.Calls, 0)
+		work.ForceToolIterations = m.ForceToolIterations
 		return nil
 	}); err != nil {
 		return sandbox.Spec{}, err
@@ -120,6 +121,25 @@ func (a *attempt) resumption() []chat.Message {
 		}
 	}
 	return nil
+}
+
+// unanswered returns a reply's tool calls as a new sandbox should find them if
+// the gateway never sees their results.
+func unanswered(reply chat.Message) []chat.Message {
+	if len(reply.ToolCalls) == 0 {
+		return nil
+	}
+	messages := []chat.Message{{Role: chat.Assistant, Content: reply.Answer(), ToolCalls: slices.Clone(reply.ToolCalls)}}
+	for i, call := range reply.ToolCalls {
+		if !json.Valid([]byte(call.Function.Arguments)) {
+			messages[0].ToolCalls[i].Function.Arguments = "{}" // servers refuse such a history
+		}
+		messages = append(messages, chat.Message{
+			Role: chat.ToolRole, ToolCallID: call.ID,
+			Content: "Your sandbox was renewed before this result reached you. The call may have run: check before you repeat one that changes anything.",
+		})
+	}
+	return messages
 }
 
 // modelError is a failure that a lead should put down to the model.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"navrad/ifc"
+	"navrad/internal/leads"
 	"navrad/internal/store"
 	"navrad/internal/workspace"
 	"navrad/token"
@@ -20,8 +21,9 @@ var errClosing = errors.New("navrad is stopping: try again when it is back")
 
 // Caller is the holder of a verified token: a lead, or a teammate at work.
 type Caller struct {
-	Claims  token.Claims
-	attempt *attempt // nil for a lead
+	Claims   token.Claims
+	attempt  *attempt // nil for a lead
+	operator bool
 }
 
 // Identify returns the Caller behind verified claims.
@@ -46,11 +48,21 @@ func (c Caller) Identity() string {
 	return c.attempt.member.identity()
 }
 
+// Scope is like Identity, but new with each of a teammate's attempts.
+func (c Caller) Scope() string {
+	if c.attempt == nil {
+		return c.Identity()
+	}
+	return fmt.Sprintf("%s/%d", c.Identity(), c.attempt.Number)
+}
+
 // check is how a txn learns that c lost its standing after it was identified.
 func (tx *txn) check(c Caller) error {
 	switch {
 	case c.attempt != nil && tx.tokens[c.Claims.ID] == nil:
 		return ErrAttemptEnded
+	case c.attempt == nil && tx.accountOf(c.Claims.ID).revoked:
+		return leads.ErrRevoked
 	case tx.closing:
 		return errClosing
 	}
@@ -130,7 +142,7 @@ func (tx *txn) reach(c Caller, id string, access Access) (*team, error) {
 // leads reports whether c leads t or a team above it.
 func (c Caller) leads(t *team) bool {
 	if c.attempt == nil {
-		return t.account.Lead == c.Claims.ID
+		return c.operator || t.account.Lead == c.Claims.ID
 	}
 	for above := range t.lineage() {
 		if above.lead == c.attempt.member {

@@ -22,8 +22,10 @@ type purse struct {
 func (t *team) purses(now time.Time) []purse {
 	var purses []purse
 	for above := range t.lineage() {
-		name := fmt.Sprintf("the max_tokens of %s, %d", above.id, above.Budget.MaxTokens)
-		purses = append(purses, purse{name, above.Budget.MaxTokens - above.TokensUsed, &above.reserved})
+		if most := above.Budget.MaxTokens; most > 0 {
+			name := fmt.Sprintf("the max_tokens of %s, %d", above.id, most)
+			purses = append(purses, purse{name, most - above.TokensUsed, &above.reserved})
+		}
 	}
 	if quota := t.root.Lead.DailyTokens; quota > 0 {
 		name := fmt.Sprintf("the lead token's daily quota, %d, which renews at midnight UTC", quota)

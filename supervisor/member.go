@@ -54,6 +54,9 @@ func (c *Call) Add(ctx context.Context, want MemberInfo) (MemberInfo, error) {
 		if record.Locality == config.Remote && record.Origin.Confidentiality > ifc.Public {
 			return MemberInfo{}, errRemote(record.Name, record.Origin)
 		}
+		if t.lead != nil && t.root.made >= maxMade {
+			return MemberInfo{}, errMadeTooMany
+		}
 		for above := range t.lineage() {
 			if above.agents >= above.Budget.MaxAgents {
 				return MemberInfo{}, fmt.Errorf("%s and its subteams already have max_agents, %d: message a teammate that exists, or free a place with team_remove",
@@ -98,7 +101,7 @@ func (c *Call) vet(ctx context.Context, want *MemberInfo) (store.Member, error) 
 	if err != nil {
 		return store.Member{}, err
 	}
-	if want.Model != auto && choice.Model.Name != want.Model {
+	if want.Model != auto && !choice.Named {
 		record.UnknownModel = clip.Head(want.Model, 2*limits.MaxName)
 		record.Model, want.Model = auto, auto
 		want.Notes = append(want.Notes, fallbackNote(record.UnknownModel)+"; models_list shows the real ones")

@@ -86,7 +86,7 @@ func (c *modelCall) clear(tx *txn) (bool, error) {
 	if !c.entered && a.calling {
 		return false, nil // a slot is for one request at a time
 	}
-	c.entered, a.calling = true, true
+	c.entered, a.calling, a.conversation = true, true, c.request.Messages
 	if a.model == nil {
 		return false, refusal("the attempt has not started")
 	}
@@ -145,9 +145,11 @@ func (c *modelCall) fail(tx *txn, v verdict) error {
 // replyCap is the longest reply that the settings and the window allow.
 func (c *modelCall) replyCap() (int, error) {
 	m := c.attempt.model
-	most := cmp.Or(c.attempt.member.MaxTokens, m.MaxReplyTokens, config.DefaultMaxReplyTokens)
-	if c.request.MaxTokens > 0 {
-		most = min(most, c.request.MaxTokens)
+	most := cmp.Or(m.MaxReplyTokens, config.DefaultMaxReplyTokens)
+	for _, asked := range []int{c.attempt.member.MaxTokens, c.request.MaxTokens} {
+		if asked > 0 {
+			most = min(most, asked)
+		}
 	}
 	if m.ContextSize == 0 {
 		return most, nil
@@ -195,7 +197,6 @@ func (c *modelCall) record(tx *txn, reply chat.Reply, latency time.Duration, err
 		}
 		a.Calls++
 	}
-	a.conversation = c.request.Messages
 	a.progress.add(reply.Message)
 	tx.charge(a, reply.Usage)
 
@@ -209,6 +210,7 @@ func (c *modelCall) record(tx *txn, reply chat.Reply, latency time.Duration, err
 	if err != nil {
 		return
 	}
+	a.conversation = append(slices.Clip(a.conversation), unanswered(reply.Message)...)
 	a.bias = float64(reply.Usage.PromptTokens) / float64(max(c.estimate, 1))
 	tx.write(t, store.ModelUse{Model: c.model.Name, Kind: a.kind, Calls: 1, LatencyMS: turn.LatencyMS})
 	if reply.FinishReason == "length" && c.squeezedBy != "" {

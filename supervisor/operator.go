@@ -42,12 +42,12 @@ type Inspection struct {
 // operate returns a Call that sees everything in the target's team and takes on
 // no label. It fills in the target's attempt.
 func (s *Supervisor) operate(target *Target, unended bool) (c *Call, m *member, err error) {
-	c = &Call{s: s, caller: Caller{Claims: token.Claims{Subject: operator}}, Reader: &ifc.Reader{Clearance: ifc.Secret}}
+	c = &Call{s: s, caller: Caller{Claims: token.Claims{ID: operator, Subject: operator}, operator: true}, Reader: &ifc.Reader{Clearance: ifc.Secret}}
 	_, err = s.transact(func(tx *txn) error {
 		if c.team = tx.teams[target.Team]; c.team == nil {
 			return fmt.Errorf("there is no team %q: team ids look like team-1, and navrad audit shows them", target.Team)
 		}
-		if c.caller.Claims.ID = c.team.account.Lead; target.Teammate == "" {
+		if target.Teammate == "" {
 			return nil
 		}
 		if m, err = c.team.author(target.Teammate, target.Attempt, c.Reader); err != nil || target.Attempt > 0 {
@@ -143,7 +143,7 @@ func (s *Supervisor) Release(ctx context.Context, target Target) (Target, error)
 		default:
 			past.Released = true
 			if m.LastEnded == past.Number {
-				m.collected = false
+				m.givenTo = nil
 			}
 			tx.write(t, past)
 		}

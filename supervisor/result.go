@@ -46,11 +46,11 @@ func (s *Supervisor) ended(ctx context.Context, id store.AttemptID) (o outcome, 
 type pendingResult struct {
 	Result
 	id    store.AttemptID // zero if there is no text
-	known bool            // a lead has been given it before
+	known bool            // this lead has been given it before
 }
 
 // glance returns m's result for its nth message, or with n zero where it stands.
-func (m *member) glance(name string, n int) pendingResult {
+func (m *member) glance(reader Caller, name string, n int) pendingResult {
 	r := pendingResult{Result: Result{Name: name, Status: m.status(), Detail: m.detail(), Attempt: n, Label: m.Label}}
 	at := slices.IndexFunc(m.attempts, func(a *attempt) bool { return n == 0 || a.Number == n })
 	switch {
@@ -61,11 +61,15 @@ func (m *member) glance(name string, n int) pendingResult {
 	case n > 0:
 		r.Detail, r.id = "", store.AttemptID{Member: m.ID, Number: n}
 	case m.LastEnded > 0:
-		r.Attempt, r.id, r.known = m.LastEnded, m.last.AttemptID, m.collected
-		m.collected = true
+		r.Attempt, r.id = m.LastEnded, m.last.AttemptID
+		if r.known = m.knownTo(reader); !r.known {
+			m.givenTo = append(m.givenTo, reader.Identity())
+		}
 	}
 	return r
 }
+
+func (m *member) knownTo(reader Caller) bool { return slices.Contains(m.givenTo, reader.Identity()) }
 
 // fill reads r's text, as far as the caller may have it.
 func (c *Call) fill(ctx context.Context, r pendingResult) (Result, error) {
@@ -101,7 +105,7 @@ func (c *Call) Result(ctx context.Context, name string, n int) (Result, error) {
 		if err != nil {
 			return err
 		}
-		if r = m.glance(name, n); r.id.Number == 0 && r.Status == working {
+		if r = m.glance(c.caller, name, n); r.id.Number == 0 && r.Status == working {
 			tx.yield(c.caller) // polling is waiting too
 		}
 		return nil
@@ -151,13 +155,13 @@ func (c *Call) Wait(ctx context.Context, req WaitRequest) (Waited, error) {
 		if err = errors.Join(tx.check(c.caller), err); err != nil {
 			return false, err
 		}
-		if req.satisfied(members) {
+		if req.satisfied(c.caller, members) {
 			timedOut = false
 		} else if tx.yield(c.caller); !timedOut {
 			return false, nil
 		}
 		for i, name := range names(members, c.Reader) {
-			results = append(results, members[i].glance(name, 0))
+			results = append(results, members[i].glance(c.caller, name, 0))
 		}
 		return true, nil
 	}
@@ -213,12 +217,12 @@ func (req WaitRequest) members(t *team, r *ifc.Reader) ([]*member, error) {
 
 // satisfied reports whether there is nothing more to wait for. Across a whole
 // team only a new result counts for Any, or a loop of waits would spin.
-func (req WaitRequest) satisfied(members []*member) bool {
+func (req WaitRequest) satisfied(waiter Caller, members []*member) bool {
 	busy := false
 	for _, m := range members {
 		if m.current() != nil {
 			busy = true
-		} else if req.Any && m.LastEnded > 0 && (!m.collected || slices.Contains(req.Teammates, m.Name)) {
+		} else if req.Any && m.LastEnded > 0 && (!m.knownTo(waiter) || slices.Contains(req.Teammates, m.Name)) {
 			return true
 		}
 	}

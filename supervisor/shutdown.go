@@ -94,7 +94,9 @@ func (s *Supervisor) Retire(ctx context.Context, lead string) error {
 }
 
 func (tx *txn) retire(lead string) {
-	for _, t := range tx.accountOf(lead).teams {
+	account := tx.accountOf(lead)
+	account.revoked = true
+	for _, t := range account.teams {
 		tx.shutDown(t, failure(reasonShutdown, "the lead's token was revoked"), operator)
 	}
 }

@@ -93,3 +93,19 @@ func TestTheDailyQuotaRenewsAtMidnightUTC(t *testing.T) {
 		t.Errorf("got %d, %v", got, err)
 	}
 }
+
+func TestATreeCannotMakeSubteamsForEver(t *testing.T) {
+	tx, root := bareTeam(token.Claims{}, 100)
+	tx.opts.Config = &config.Config{Server: config.Server{MaxSandboxes: 10}}
+	root.Budget.MaxDepth, root.Budget.MaxAgents = 1, 1
+	lead, made := root.join(store.Member{}), 0
+	for ; made <= maxMade; made++ {
+		if _, err := tx.subteamBudget(TeamRequest{}, root); err != nil {
+			break
+		}
+		tx.link(store.Team{ClosedAt: tx.now}, lead).join(store.Member{})
+	}
+	if made != maxMade/2 {
+		t.Errorf("it made %d subteams of one teammate", made)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"navrad/internal/config"
@@ -20,11 +21,10 @@ type TeamRequest struct {
 
 // TeamInfo describes a team as it was granted.
 type TeamInfo struct {
-	TeamID    string           `json:"team_id"`
-	Name      string           `json:"name"`
-	Depth     int              `json:"depth"`
-	Workspace string           `json:"workspace"`
-	Budget    config.Allowance `json:"budget"`
+	TeamID string           `json:"team_id"`
+	Name   string           `json:"name"`
+	Depth  int              `json:"depth"`
+	Budget config.Allowance `json:"budget"`
 }
 
 // CreateTeam makes a root team for a lead, or a subteam for a teammate. Access: Anyone.
@@ -116,14 +116,18 @@ func (tx *txn) subteamBudget(req TeamRequest, parent *team) (config.Allowance, e
 	left, root := parent.remaining(tx.now), parent.root
 	switch {
 	case left.Depth == 0:
-		return config.Allowance{}, fmt.Errorf("a subteam would pass max_depth, %d: do the work yourself", parent.Budget.MaxDepth)
+		return config.Allowance{}, fmt.Errorf("a subteam at depth %d would pass max_depth: do the work yourself", parent.depth+1)
+	case tx.levelsBelow(parent) == 0:
+		return config.Allowance{}, errors.New("a subteam this deep could never run, given the server's max_sandboxes: do the work yourself")
+	case root.made >= maxMade:
+		return config.Allowance{}, errMadeTooMany
 	case root.openTeams >= root.Budget.MaxAgents:
 		return config.Allowance{}, fmt.Errorf("the tree has as many open subteams as max_agents, %d: use or shut down one of yours", root.Budget.MaxAgents)
 	}
 	most := parent.Budget
-	most.MaxTokens, most.TimeoutSecs = left.Tokens, max(left.Secs, 1)
+	most.MaxDepth, most.MaxTokens, most.TimeoutSecs = left.Depth-1, max(left.Tokens, 1), max(left.Secs, 1)
 	budget := most
-	budget.TimeoutSecs = 0
+	budget.MaxTokens, budget.TimeoutSecs = 0, 0 // so that they follow the parent's, if that is extended
 	for _, b := range req.bounds(&budget, most) {
 		if b.asked != nil {
 			*b.granted = min(*b.asked, b.most)
@@ -167,12 +171,15 @@ func errCeiling(name string, ceiling, has int) error {
 }
 
 func (t *team) info() TeamInfo {
-	return TeamInfo{TeamID: t.id, Name: t.Name, Depth: t.depth, Workspace: t.Workspace, Budget: t.budget()}
+	return TeamInfo{TeamID: t.id, Name: t.Name, Depth: t.depth, Budget: t.budget()}
 }
 
-// budget is t's Budget, with the timeout that really applies.
+// budget is t's Budget, with the time and tokens that really apply.
 func (t *team) budget() config.Allowance {
 	budget := t.Budget
+	if budget.MaxTokens == 0 {
+		budget.MaxTokens = t.TokensUsed + t.tokensLeft()
+	}
 	budget.TimeoutSecs = int(t.deadline().Sub(t.CreatedAt) / time.Second)
 	return budget
 }
@@ -186,15 +193,24 @@ type Remaining struct {
 }
 
 func (t *team) remaining(now time.Time) Remaining {
-	left := Remaining{Depth: max(t.Budget.MaxDepth-t.depth, 0), Agents: t.Budget.MaxAgents, Tokens: t.Budget.MaxTokens}
+	left := Remaining{Depth: t.Budget.MaxDepth, Agents: t.Budget.MaxAgents, Tokens: t.tokensLeft()}
 	for above := range t.lineage() {
 		left.Agents = min(left.Agents, above.Budget.MaxAgents-above.agents)
-		left.Tokens = max(min(left.Tokens, above.Budget.MaxTokens-above.TokensUsed), 0)
 	}
 	if !t.closed() {
 		left.Secs = max(int(t.deadline().Sub(now)/time.Second), 0)
 	}
 	return left
+}
+
+func (t *team) tokensLeft() int {
+	left := math.MaxInt
+	for above := range t.lineage() {
+		if above.Budget.MaxTokens > 0 {
+			left = min(left, above.Budget.MaxTokens-above.TokensUsed)
+		}
+	}
+	return max(left, 0)
 }
 
 // accepting returns why t takes no more work, if it does not.

@@ -13,11 +13,18 @@ import (
 	"navrad/token"
 )
 
+// maxMade bounds the subteams, and the members of subteams, ever made in one
+// tree. They cost no tokens, and stay in memory after they end.
+const maxMade = 10_000
+
+var errMadeTooMany = fmt.Errorf("this tree has made its limit of %d subteams and their teammates: use those that exist", maxMade)
+
 // account is a lead token, with the root teams that it made.
 type account struct {
 	store.Account
 	teams    []*team
 	reserved int // tokens set aside for model calls in flight
+	revoked  bool
 }
 
 // team is a node of a tree. Its counters cover all the teams below it too.
@@ -37,7 +44,8 @@ type team struct {
 	board    blackboard.Board
 
 	agents    int // members of open teams
-	openTeams int // subteams not shut down
+	openTeams int // in a root: subteams not shut down
+	made      int // in a root: what counts towards maxMade
 	reserved  int // tokens set aside for model calls in flight
 	sandboxes int // started and not yet removed
 
@@ -50,10 +58,10 @@ type member struct {
 	store.Member
 	team *team
 
-	attempts  []*attempt    // not yet ended; only the first can have started
-	last      store.Attempt // the one whose result stands, if LastEnded is set
-	collected bool          // a lead has been given that result
-	subteams  []*team       // made by the current attempt
+	attempts []*attempt    // not yet ended; only the first can have started
+	last     store.Attempt // the one whose result stands, if LastEnded is set
+	givenTo  []string      // the identities of the leads that have had that result
+	subteams []*team       // made by the current attempt
 }
 
 // link adds a team to the tree.
@@ -66,6 +74,7 @@ func (tx *txn) link(record store.Team, lead *member) *team {
 		parent := lead.team
 		t.root, t.account, t.depth = parent.root, parent.account, parent.depth+1
 		parent.subteams = append(parent.subteams, t)
+		t.root.made++
 		if !t.closed() {
 			lead.subteams = append(lead.subteams, t)
 			t.root.openTeams++
@@ -86,6 +95,9 @@ func (tx *txn) accountOf(lead string) *account {
 func (t *team) join(record store.Member) *member {
 	m := &member{Member: record, team: t}
 	t.byName[m.Name] = m
+	if t.lead != nil {
+		t.root.made++
+	}
 	if !m.Removed {
 		t.members = append(t.members, m)
 		if !t.closed() {

@@ -20,11 +20,21 @@ func EstimateText(s string) int {
 	return (sixths + 5) / 6
 }
 
+// excess guesses the tokens in short fields, such as roles and ids, beyond what
+// the overheads allow for. A template may print them, and a sender may stuff them.
+func excess(fields ...string) (n int) {
+	const usual = 16
+	for _, field := range fields {
+		n += max(EstimateText(field)-usual, 0)
+	}
+	return n
+}
+
 // Estimate guesses the tokens in m, reasoning and calls included.
 func (m Message) Estimate() int {
-	n := messageOverhead + EstimateText(m.Content) + EstimateText(m.Reasoning)
+	n := messageOverhead + EstimateText(m.Content) + EstimateText(m.Reasoning) + excess(m.Role, m.ToolCallID)
 	for _, call := range m.ToolCalls {
-		n += toolOverhead + EstimateText(call.Function.Name) + EstimateText(call.Function.Arguments)
+		n += toolOverhead + EstimateText(call.Function.Name) + EstimateText(call.Function.Arguments) + excess(call.ID, call.Type)
 	}
 	return n
 }
@@ -32,13 +42,13 @@ func (m Message) Estimate() int {
 // Estimate guesses the tokens in r's prompt. The agent and the gateway both use
 // it, so they agree on what fits a window.
 func (r Request) Estimate() int {
-	n := EstimateText(string(r.ResponseFormat))
+	n := EstimateText(string(r.ResponseFormat)) + excess(string(r.ToolChoice))
 	for _, m := range r.Messages {
 		n += m.Estimate()
 	}
 	for _, tool := range r.Tools {
 		f := tool.Function
-		n += toolOverhead + EstimateText(f.Name) + EstimateText(f.Description) + EstimateText(string(f.Parameters))
+		n += toolOverhead + EstimateText(f.Name) + EstimateText(f.Description) + EstimateText(string(f.Parameters)) + excess(tool.Type)
 	}
 	return n
 }

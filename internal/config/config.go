@@ -103,7 +103,7 @@ type Model struct {
 	CredentialsFile string `toml:"credentials_file"`
 }
 
-// DefaultMaxReplyTokens caps a reply when neither model nor teammate sets a cap.
+// DefaultMaxReplyTokens caps a reply when its model sets no cap.
 const DefaultMaxReplyTokens = 8192
 
 // Agentic is the operator's account of what a model is good for.

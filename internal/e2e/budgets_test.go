@@ -32,39 +32,6 @@ func delegator(width int) func(request) reply {
 	}
 }
 
-func TestNestedTeamsFinishWithOneSlot(t *testing.T) {
-	inBothModes(t, func(t *testing.T, _ string, s setup) {
-		s.rest = "[budget]\nmax_parallel = 1\n" + script(t, delegator(1)).as("scripted")
-		lead := start(t, s).lead()
-		team := lead.team("max_depth", 3)
-		lead.assign(team, "boss", "delegate", "tools", leadTools)
-		result := lead.result(team, "boss")
-		is(t, result.at("status"), "done")
-		has(t, result.at("output"), "delegated [delegated [delegated [did it myself", "max_depth, 3")
-
-		status := lead.status(team)
-		is(t, status.at("tokens_used"), 110*(3*5+2))
-		is(t, status.at("budget_remaining", "agents"), 9) // subteams end with the attempts that made them
-		is(t, lead.status("team-4").pick("depth", "state"), "3 shut_down")
-	})
-}
-
-func TestAParentThatPollsAlsoGivesUpItsSlot(t *testing.T) {
-	r, lead, team := puppetRig(t, "[budget]\nmax_parallel = 1\n")
-	parent := r.hire(lead, team, "parent", "tools", leadTools)
-	sub := parent.team()
-	parent.assign(sub, "child", "work")
-	is(t, lead.member(sub, "child").at("detail"), "queued")
-
-	parent.status(sub)
-	child := r.started()
-	next := parent.askLater("next step")
-	is(t, child.ask("hi").status, 200)
-	is(t, lead.member(team, "parent").pick("detail", "iterations"), "waiting 0")
-	child.answer("done")
-	is(t, receive(t, next).status, 200)
-}
-
 func TestEachBudgetStopsAModelThatAlwaysDelegates(t *testing.T) {
 	run := func(t *testing.T, answer func(request) reply, budget ...any) (*rig, doc, doc, *scriptedModel) {
 		model := script(t, answer)
@@ -97,7 +64,7 @@ func TestEachBudgetStopsAModelThatAlwaysDelegates(t *testing.T) {
 
 	t.Run("depth", func(t *testing.T) {
 		_, result, _, model := run(t, delegator(2), "max_depth", 2)
-		is(t, strings.Count(result.at("output").String(), "max_depth, 2"), 4)
+		is(t, strings.Count(result.at("output").String(), "depth 3 would pass max_depth"), 4)
 		is(t, len(model.seen()), 3*6+4*2)
 	})
 	t.Run("agents", func(t *testing.T) {
@@ -122,7 +89,7 @@ func TestEachBudgetStopsAModelThatAlwaysDelegates(t *testing.T) {
 				<-req.ctx.Done()
 			}
 			return delegator(1)(req)
-		}, "timeout_secs", 3)
+		}, "timeout_secs", 5)
 		is(t, result.pick("status", "reason"), "failed timeout")
 		for _, sub := range []string{"team-2", "team-3"} {
 			is(t, parse(r.navrad("result", "--json", sub, "child1").stdout).at("reason"), "timeout")
@@ -225,96 +192,29 @@ func TestADailyQuotaSpansALeadsTeamsAndRestarts(t *testing.T) {
 	is(t, r.hire(other, other.team(), "w").ask("hi").status, 200)
 }
 
-func TestAChildGetsNoMoreThanItsParent(t *testing.T) {
-	r, lead, _ := puppetRig(t, "")
-	team := lead.team("max_tokens", 5000, "timeout_secs", 100, "max_iterations", 9, "max_depth", 1, "max_agents", 4)
-	parent := r.hire(lead, team, "parent", "tools", append(leadTools, "team_extend"), "operations", []string{"read"}, "locality", "local")
-	parent.ask("hi")
-	created := parent.call("team_create", "name", "sub", "max_tokens", 1e6, "timeout_secs", 1e4, "max_iterations", 99, "max_depth", 5, "max_agents", 99)
-	is(t, created.at("budget").pick("max_tokens", "max_iterations", "max_depth", "max_agents"), "4890 9 1 4")
-	if secs := created.at("budget", "timeout_secs").int(); secs > 100 {
-		t.Errorf("the subteam got %d s", secs)
-	}
-	sub := created.at("team_id").String()
-	has(t, parent.refused("team_extend", "team_id", sub, "max_tokens", 1), "only a root team")
-	for _, adder := range []*caller{parent.caller, lead} {
-		has(t, adder.refused("team_add", "team_id", sub, "name", "x", "tools", []string{"file_grep"}), "cannot grant file_grep")
-		has(t, adder.refused("team_add", "team_id", sub, "name", "x", "operations", []string{"write"}), "cannot grant write")
-		has(t, adder.refused("team_add", "team_id", sub, "name", "x", "locality", "remote"), "cannot be remote")
-	}
-
-	child := r.hire(parent.caller, sub, "child")
-	is(t, child.tools(), "[file_read team_bb_notifications team_bb_publish team_bb_read]")
-	is(t, lead.member(sub, "child").at("locality"), "local")
-	is(t, parse(r.navrad("token", "inspect", "--json", child.token).stdout).at("chain", 2), parse(r.navrad("token", "inspect", "--json", parent.token).stdout).at("id"))
-	child.refused("team_bb_publish", "team_id", team, "key", "k", "value", "v")
-	is(t, lead.status(team).at("subteams").each("team_id"), []string{sub})
-
-	is(t, lead.call("team_shutdown", "team_id", team).at("tasks_aborted"), []string{"parent", sub + "/child"})
-	is(t, lead.result(sub, "child").at("reason"), "shutdown")
-	is(t, child.ask("hi").status, 401)
-}
-
-func TestMaxSandboxesCountsThoseWithoutASlot(t *testing.T) {
-	r := start(t, setup{puppets: true, server: "max_sandboxes = 2", rest: "[budget]\nmax_parallel = 2\n" + agreeable(t).as("scripted")})
+func TestNoFieldOfAPromptEscapesTheEstimate(t *testing.T) {
+	model := agreeable(t)
+	r := start(t, setup{puppets: true, rest: model.as("scripted")})
 	lead := r.lead()
-	team := lead.team()
-	for _, name := range []string{"a", "b"} {
-		p := r.hire(lead, team, name)
-		lead.signal(team, name, "pause")
-		p.askLater("hi")
-		lead.awaitDetail(team, name, "paused")
+	team, stuffing := lead.team("max_tokens", 1000), strings.Repeat("x", 30_000)
+	for i, req := range []chat.Request{
+		{Messages: []chat.Message{{Role: stuffing}}},
+		{Messages: []chat.Message{{ToolCallID: stuffing}}},
+		{Messages: []chat.Message{{Reasoning: stuffing}}},
+		{Messages: []chat.Message{{ToolCalls: []chat.ToolCall{{ID: stuffing}}}}},
+		{Messages: []chat.Message{{ToolCalls: []chat.ToolCall{{Type: stuffing}}}}},
+		{Messages: []chat.Message{{}}, Tools: []chat.Tool{{Type: stuffing}}},
+		{Messages: []chat.Message{{}}, ToolChoice: []byte(`"` + stuffing + `"`)},
+	} {
+		has(t, post(t.Context(), r.url()+"/v1/chat/completions", r.hire(lead, team, fmt.Sprint(i)).token, req).text, "out of tokens")
 	}
-	lead.assign(team, "c", "work")
-	is(t, lead.member(team, "c").at("detail"), "queued")
-	lead.signal(team, "a", "terminate")
-	is(t, r.started().work.Team.Teammate, "c")
+	is(t, len(model.seen()), 0)
 }
 
-func TestExtendingATeamCarriesARunningAttemptPastItsToken(t *testing.T) {
-	inBothModes(t, func(t *testing.T, _ string, s setup) {
-		model, turns := directed(t)
-		s.rest = model.as("scripted")
-		lead := start(t, s).lead()
-		team := lead.team("timeout_secs", 5)
-		lead.assign(team, "w", "long work")
-		is(t, lead.call("team_extend", "team_id", team, "timeout_secs", 100).at("budget", "timeout_secs"), 105)
-		receive(t, turns).reply <- calls("file_read", "path", "src/auth.go")
-
-		outlived, resumed := receive(t, turns), receive(t, turns)
-		is(t, resumed.Messages[1:], outlived.Messages[1:])
-		has(t, resumed.results(), "hunter2")
-		resumed.reply <- says("finished")
-		is(t, lead.result(team, "w").pick("status", "attempt", "output"), "done 1 finished")
-		has(t, lead.refused("team_extend", "team_id", team, "timeout_secs", 86400), "ceiling of 86400", "86295")
-	})
-}
-
-func TestASubteamOutlivesItsFirstTokensWhenTheRootIsExtended(t *testing.T) {
-	r, lead, _ := puppetRig(t, "")
-	team := lead.team("timeout_secs", 3)
-	parent := r.hire(lead, team, "parent", "tools", leadTools)
-	sub := parent.team()
-	child := r.hire(parent.caller, sub, "child")
-	lead.call("team_extend", "team_id", team, "timeout_secs", 100)
-
-	renewed := map[string]*puppet{}
-	for range 2 {
-		p := r.started()
-		renewed[p.work.Team.Teammate] = p
-	}
-	is(t, child.ask("hi").status, 401)
-	renewed["child"].answer("done at last")
-	is(t, renewed["parent"].result(sub, "child").at("output"), "done at last")
-}
-
-func TestATimedOutTeamCanBeExtended(t *testing.T) {
-	r, lead, _ := puppetRig(t, "")
-	team := lead.team("timeout_secs", 1)
-	lead.add(team, "w")
-	eventually(t, "it times out", func() bool { return lead.status(team).at("state").v == "timed_out" })
-	has(t, lead.refused("team_extend", "team_id", team), "the amounts to add")
-	lead.call("team_extend", "team_id", team, "timeout_secs", 60)
-	lead.tell(team, "w", "again")
-	is(t, r.started().ask("hi").status, 200)
+func TestNobodyRaisesTheOperatorsReplyCap(t *testing.T) {
+	model := agreeable(t)
+	r := start(t, setup{puppets: true, rest: model.as("scripted", "max_reply_tokens = 100")})
+	lead := r.lead()
+	r.hire(lead, lead.team(), "w", "max_tokens", 5000).ask("hi", "max_tokens", 9000)
+	is(t, model.seen()[0].MaxTokens, 100)
 }

@@ -120,3 +120,27 @@ func TestTheOperatorsPersonasJoinTheBuiltInOnes(t *testing.T) {
 	lead.result(team, "w")
 	has(t, model.heard(), "Find the buried treasure.")
 }
+
+func TestATeammateCanHoldOnlySoManyRequests(t *testing.T) {
+	r, lead, team := puppetRig(t, "")
+	p := r.hire(lead, team, "w")
+	lead.signal(team, "w", "pause")
+	statuses := make(chan int, 20)
+	for range 20 {
+		go func() { statuses <- p.ask("hi").status }()
+	}
+	for range 4 {
+		is(t, receive(t, statuses), http.StatusTooManyRequests)
+	}
+	lead.signal(team, "w", "resume")
+	for range 16 {
+		is(t, receive(t, statuses), http.StatusOK)
+	}
+	is(t, p.ask("hi").status, http.StatusOK)
+}
+
+func TestAModelMayBeNamedWithoutItsLatestTag(t *testing.T) {
+	r, lead, team := puppetRig(t, agreeable(t).as(`"zeta:latest"`))
+	is(t, r.hire(lead, team, "w", "model", "zeta").work.Model, "zeta:latest")
+	is(t, lead.member(team, "w").at("model_reason"), "asked for by name")
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -43,8 +44,10 @@ func TestRandomTreesKeepAuthorityBudgetsAndLabels(t *testing.T) {
 	var depths, exhausted, raised int
 	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			// Every call costs nearly all that it may.
-			model := script(t, func(req request) reply { return says("ok").costing(req.Estimate(), req.MaxTokens-req.MaxTokens/8) })
+			// Every reply is nearly as long as it may be, and a prompt costs a token a word.
+			model := script(t, func(req request) reply {
+				return says("ok").costing(len(strings.Fields(req.raw)), req.MaxTokens-req.MaxTokens/8)
+			})
 			r := start(t, setup{puppets: true, files: labelledFiles,
 				rest: "[budget]\nmax_parallel = 100\n" + labelRules + model.as("scripted", "max_reply_tokens = 400")})
 			w := &world{t: t, r: r, rand: rand.New(rand.NewPCG(seed, 0)), lead: r.lead(), labels: map[string]ifc.Label{}}
@@ -86,7 +89,7 @@ func (w *world) step() {
 	}
 	switch a := one(w, w.actors); w.rand.IntN(12) {
 	case 0, 1, 2:
-		created, err := a.try("team_create", "name", "sub", "max_depth", 1+w.rand.IntN(6), "max_agents", 1+w.rand.IntN(20),
+		created, err := a.try("team_create", "name", "sub", "max_depth", w.rand.IntN(6), "max_agents", 1+w.rand.IntN(20),
 			"max_tokens", 1+w.rand.IntN(15_000), "timeout_secs", 600+w.rand.IntN(3000), "max_iterations", 1+w.rand.IntN(99))
 		if err == nil {
 			w.teams = append(w.teams, &node{id: created.at("team_id").String(), lead: a})
@@ -95,7 +98,8 @@ func (w *world) step() {
 	case 3, 4:
 		var wg sync.WaitGroup
 		for _, a := range w.actors {
-			wg.Go(func() { a.ask("spend") })
+			prompt := strings.Repeat("spend ", 1+w.rand.IntN(100))
+			wg.Go(func() { a.ask(prompt) })
 		}
 		wg.Wait()
 	case 5, 6:

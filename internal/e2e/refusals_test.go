@@ -164,8 +164,12 @@ func TestInputPastALimitIsRefusedAndNotStored(t *testing.T) {
 func TestRevokingALeadEndsItsTeams(t *testing.T) {
 	r, lead, team := puppetRig(t, "")
 	p := r.hire(lead, team, "w")
+	p.call("team_bb_publish", "key", "findings/w", "value", "too late")
+	waited := inBackground(func() error { _, err := lead.try("team_wait", "team_id", team); return err })
 	is(t, r.navrad("token", "revoke", "lead").code, 0)
+	is(t, receive(t, waited) != nil, true)
 	receive(t, p.stopped)
 	is(t, p.ask("hi").status, 401)
 	has(t, r.navrad("result", team).stdout, "is shut_down")
+	eventually(t, "the operator can read its result", func() bool { return r.navrad("result", team, "w").stdout == "too late\n" })
 }

@@ -132,8 +132,8 @@ func (r *rig) boot() {
 
 func (r *rig) restart() {
 	r.t.Helper()
-	r.cfg.Server.TCP = r.daemon.Addr.String()
 	must(r.t, r.daemon.Close())
+	r.cfg.Server.TCP = r.daemon.Addr.String()
 	r.boot()
 }
 

@@ -52,8 +52,9 @@ func (g *Gateway) Open(p Parts) {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, http.StatusOK, map[string]string{"status": "ok"})
 	})
-	mux.Handle("/mcp", p.guard(p.mcp()))
-	mux.Handle("POST /v1/chat/completions", p.guard(http.HandlerFunc(p.complete)))
+	busy := new(inFlight)
+	mux.Handle("/mcp", p.guard(busy, p.mcp()))
+	mux.Handle("POST /v1/chat/completions", p.guard(busy, http.HandlerFunc(p.complete)))
 	g.routes.Store(mux)
 }
 
@@ -74,9 +75,13 @@ func callerOf(ctx context.Context) supervisor.Caller {
 }
 
 // guard lets through only requests with a live token and a body of legal size.
-func (p Parts) guard(next http.Handler) http.Handler {
+func (p Parts) guard(busy *inFlight, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		caller, refusal := p.authenticate(r)
+		if refusal == nil && caller.Claims.Team != "" {
+			refusal = busy.enter(caller.Claims.ID)
+			defer busy.leave(caller.Claims.ID)
+		}
 		if refusal == nil {
 			refusal = readBody(w, r)
 		}

@@ -28,6 +28,7 @@ type Need struct {
 type Choice struct {
 	Model *Model
 	Why   string
+	Named bool // it is the one that the Need named
 }
 
 // Choose finds the model that need names, or else the one that suits it best.
@@ -42,7 +43,7 @@ func (c *Catalog) Choose(need Need) (Choice, error) {
 			if unfit := m.unfit(need.Locality); unfit != "" {
 				return Choice{}, fmt.Errorf("model %q %s: %s", m.Name, unfit, alternatives(candidates, need.Locality))
 			}
-			return Choice{Model: m, Why: "asked for by name"}, nil
+			return Choice{Model: m, Why: "asked for by name", Named: true}, nil
 		}
 		why = "the model asked for is unknown, so fell back to auto: "
 	}

@@ -75,8 +75,8 @@ type Team struct {
 
 	Origin ifc.Label `json:"origin"` // covers Name, Description and Workspace
 
-	// Budget bounds this team and all below it. A subteam with no timeout of its
-	// own has 0, and follows its parent's.
+	// Budget bounds this team and all below it. A subteam has 0 for time or
+	// tokens if it has no bound of its own, and follows its parent's.
 	Budget     config.Allowance `json:"budget"`
 	TokensUsed int              `json:"tokens_used"`
 

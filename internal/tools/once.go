@@ -28,7 +28,7 @@ func (d *Door) once(ctx context.Context, caller supervisor.Caller, call *supervi
 		return nil, fmt.Errorf("%s has %d bytes: give at most %d", idempotencyKey, len(key), maxIdempotencyKey)
 	}
 
-	receipt := store.Receipt{Caller: caller.Identity(), Key: t.name + " " + key, Digest: fmt.Sprintf("%x", sha256.Sum256(encoded))}
+	receipt := store.Receipt{Caller: caller.Scope(), Key: t.name + " " + key, Digest: fmt.Sprintf("%x", sha256.Sum256(encoded))}
 	unlock, err := d.keys.lock(ctx, receipt.Caller+" "+receipt.Key)
 	if err != nil {
 		return nil, err

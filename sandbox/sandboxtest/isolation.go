@@ -31,12 +31,13 @@ func forksAreStopped(t *testing.T, s Subject) {
 	spec := s.Spec("fork", "")
 	spec.Limits.MemoryBytes = 0 // or that might stop it first
 	spec.Env["GOMAXPROCS"] = "1"
+	spec.Env["GOTRACEBACK"] = "none" // so that the cause of an abort stays in stderr's tail
 	exit := Wait(t, s.Start(t, spec))
 	var made int64
 	_, err := fmt.Sscan(string(exit.Stdout), &made)
 	refused := err == nil && made < Limits.PIDs && strings.Contains(string(exit.Stdout), syscall.EAGAIN.Error())
 	// Go's runtime may be the one that is refused, for a thread, and then it aborts.
-	if aborted := exit.Code == 2 && err != nil; !refused && !aborted {
+	if aborted := strings.Contains(string(exit.Stderr), "failed to create new OS thread"); !refused && !aborted {
 		t.Errorf("under a limit of %d: code %d, stdout %q, stderr %q", Limits.PIDs, exit.Code, exit.Stdout, exit.Stderr)
 	}
 }
