@@ -216,7 +216,7 @@ func TestALeadsLabelIsKeptForEachTeamApart(t *testing.T) {
 	lead := r.leadWith(token.Claims{Clearance: ifc.Sensitive})
 	dirty, clean := lead.team(), lead.team()
 	for _, team := range []string{dirty, clean} {
-		lead.add(team, "local")
+		lead.add(team, "auto", "model", "cloud")
 		lead.add(team, "remote", "locality", "remote")
 	}
 	p := r.hire(lead, dirty, "reader")
@@ -229,7 +229,7 @@ func TestALeadsLabelIsKeptForEachTeamApart(t *testing.T) {
 		has(t, lead.refused("team_message", "team_id", dirty, "to", to, "message", canary), "locality remote")
 	}
 	is(t, lead.status(dirty).at("working"), 0)
-	lead.tell(dirty, "local", canary)
+	lead.tell(dirty, "auto", canary)
 	is(t, r.started().work.Model, "home")
 	lead.tell(clean, "remote", "hello")
 	is(t, r.started().work.Model, "cloud")
