@@ -62,7 +62,7 @@ func run(ctx context.Context, s *server, script string) error {
 			return review(ctx, s)
 		}
 	}
-	log.Println(scriptedNotice)
+	log.Print(scriptedNotice, "\n")
 	s.stop()
 	if err := s.start(ctx, "--script", script); err != nil {
 		return err

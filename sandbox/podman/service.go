@@ -101,26 +101,36 @@ func (s *service) run(ctx context.Context, flags []string) error {
 	if err := s.removeSocket(); err != nil {
 		return err
 	}
+	if os.Geteuid() != 0 {
+		// A user's first podman since boot makes the user namespace, and does its
+		// work in a child that no signal of ours would reach. That must not be the service.
+		_ = s.command(ctx, flags, "unshare", "true").Run() // the service will fail likewise, and say why
+	}
 	// The way through /proc fits in a socket address, however long the folder's path.
-	args := []string{"system", "service", "--time=0", "unix:///proc/self/cwd/" + filepath.Base(s.socket)}
+	cmd := s.command(ctx, flags, "system", "service", "--time=0", "unix:///proc/self/cwd/"+filepath.Base(s.socket))
+	var stderr capture.Tail
+	cmd.Stderr = &stderr
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	_ = cmd.Wait() // ProcessState tells more
+	return fmt.Errorf("%v: %s", cmd.ProcessState, strings.TrimSpace(stderr.String()))
+}
+
+// command returns a podman that ends with ctx, or with the calling thread.
+func (s *service) command(ctx context.Context, flags []string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, s.binary, slices.Concat(flags, args)...)
 	cmd.Dir = filepath.Dir(s.socket)
 	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.Contains(notInherited, name)
 	})
-	var stderr capture.Tail
-	cmd.Stderr = &stderr
 	// A group of its own spares it a terminal's Ctrl-C, after which it is still
 	// needed to stop the containers.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = stopDelay
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	_ = cmd.Wait() // ProcessState tells more
-	return fmt.Errorf("%v: %s", cmd.ProcessState, strings.TrimSpace(stderr.String()))
+	return cmd
 }
 
 func (s *service) close() error {

@@ -67,6 +67,9 @@ func TestAKilledDaemonTakesItsServiceAlongAndItsContainersStillExpire(t *testing
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			h := newHost(t, start(t))
+			// As after a boot, there is no pause process yet to hold a user namespace.
+			h.Kill()
+			h.Run(t, "system", "migrate")
 			self, err := os.Executable()
 			must(t, err)
 			daemon := h.Exec(h.Install(t, self))
