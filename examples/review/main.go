@@ -21,7 +21,7 @@ var reviewers = []struct{ name, persona, task string }{
 	{"quality", "code_quality", "Check the error handling in token/key.go. Read the file first, and keep your answer brief."},
 }
 
-const scriptedNotice = `No model is configured or found, so a SCRIPTED stand-in is used: the containers,
+const scriptedNotice = `No local model is configured or found, so a SCRIPTED stand-in is used: the containers,
 tokens and file reads are real, but no model judges the code. To add a real one:
 
     ollama pull qwen3:8b    # found by itself; or see [models] in config.toml
