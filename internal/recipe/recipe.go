@@ -1,0 +1,60 @@
+// Package recipe reads the two kinds of file that describe work ahead of time:
+// team files and flows. Each comes down to a Team.
+package recipe
+
+import "navrad/supervisor/teamrun"
+
+// Team is a team to be made for one run.
+type Team struct {
+	Name        string   `json:"name"`
+	Description string   `json:"description,omitempty"`
+	Budget      Budget   `json:"budget"`
+	Members     []Member `json:"members"`
+
+	// Planner and Synthesizer name members. Either may be "".
+	Planner     string `json:"planner,omitempty"`
+	Synthesizer string `json:"synthesizer,omitempty"`
+
+	Options teamrun.Options `json:"options"`
+
+	// Plan, if set, stands in for a planner.
+	Plan []teamrun.Task `json:"plan,omitempty"`
+
+	// A flow answers with the outputs of its last tasks, and has no synthesizer.
+	Flow    bool `json:"flow,omitempty"`
+	MaxHops int  `json:"max_hops,omitempty"`
+}
+
+// Budget holds the bounds that are set. The others take the server's defaults.
+type Budget struct {
+	MaxDepth      *int `json:"max_depth,omitempty"`
+	MaxAgents     *int `json:"max_agents,omitempty"`
+	MaxTokens     *int `json:"max_tokens,omitempty"`
+	TimeoutSecs   *int `json:"timeout_secs,omitempty"`
+	MaxIterations *int `json:"max_iterations,omitempty"`
+}
+
+// Member is a teammate as it is asked for. A zero field takes team_add's default;
+// a nil list does, and an empty one does not.
+type Member struct {
+	Name         string `json:"name"`
+	Description  string `json:"description,omitempty"`  // for the planner
+	Instructions string `json:"instructions,omitempty"` // added to its system prompt
+	Persona      string `json:"persona,omitempty"`
+	Model        string `json:"model,omitempty"`
+	Locality     string `json:"locality,omitempty"`
+
+	Operations []string `json:"operations"`
+	Tools      []string `json:"tools"`
+
+	Temperature         *float64 `json:"temperature,omitempty"`
+	MaxTokens           int      `json:"max_tokens,omitempty"`
+	ForceToolIterations *int     `json:"force_tool_iterations,omitempty"`
+
+	// Team names a configured team that does this member's work. With it, only
+	// Name, Description and Locality may be set.
+	Team string `json:"team,omitempty"`
+
+	// Handoffs are the members to which it may hand its task.
+	Handoffs []string `json:"handoffs,omitempty"`
+}

@@ -1,0 +1,76 @@
+// Package taskboard is the state machine of a plan's tasks: what is ready, who
+// holds it, and why the rest cannot run. It does no I/O, is told the time, and
+// is not safe for concurrent use.
+package taskboard
+
+import (
+	"time"
+
+	"navrad/ifc"
+)
+
+// MaxTasks is the most that one board holds.
+const MaxTasks = 10_000
+
+// Task is one step of a plan.
+type Task struct {
+	ID        string   `json:"id"`
+	Member    string   `json:"member,omitempty"` // "" for whoever is least busy
+	Text      string   `json:"task"`
+	Context   string   `json:"context,omitempty"`
+	DependsOn []string `json:"depends_on,omitempty"`
+
+	// NeedsApproval keeps the task pending, once its dependencies are complete,
+	// until it is approved.
+	NeedsApproval bool `json:"approval_required,omitempty"`
+
+	// Plans says that the task's output is itself a plan, whose tasks join the board.
+	Plans bool `json:"generates_tasks,omitempty"`
+}
+
+// State is where a task stands.
+type State string
+
+// The states. The last three are final.
+const (
+	Pending    State = "PENDING"
+	Ready      State = "READY"
+	InProgress State = "IN_PROGRESS"
+	Completed  State = "COMPLETED"
+	Failed     State = "FAILED"
+	Blocked    State = "BLOCKED"
+)
+
+// Cause is why a task is Blocked.
+type Cause string
+
+// The causes.
+const (
+	FailedDependency  Cause = "failed_dependency"
+	UnknownDependency Cause = "unknown_dependency"
+	Cycle             Cause = "cycle"
+	RoundLimit        Cause = "round_limit"
+	Stopped           Cause = "stopped" // with its run; resuming the run opens it again
+)
+
+// Entry is a task on a board.
+type Entry struct {
+	Task
+	Origin ifc.Label `json:"origin"` // covers Task
+
+	State    State  `json:"state"`
+	Owner    string `json:"owner,omitempty"` // who holds it, or held it last
+	Claims   int    `json:"claims"`          // how many there have been; only the latest can finish it
+	Round    int    `json:"round"`           // the steps that led to its latest claim, re-dispatches included
+	Approved bool   `json:"approved,omitempty"`
+
+	Output string    `json:"output,omitempty"`
+	Cause  Cause     `json:"cause,omitempty"`
+	Reason string    `json:"reason,omitempty"` // why it failed, is blocked, or was last given back
+	Label  ifc.Label `json:"label"`            // covers Task, Output and Reason
+	Tokens int       `json:"tokens,omitempty"` // over all its claims
+
+	StartedAt   time.Time `json:"started_at,omitzero"`
+	HeartbeatAt time.Time `json:"heartbeat_at,omitzero"`
+	EndedAt     time.Time `json:"ended_at,omitzero"`
+}

@@ -1,0 +1,62 @@
+package teamrun
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"navrad/ifc"
+	"navrad/supervisor/taskboard"
+)
+
+// Status is where a run stands. It is "" before a team's first.
+type Status string
+
+// The statuses. The last three are final.
+const (
+	Planning         Status = "planning"
+	AwaitingApproval Status = "awaiting_approval"
+	Running          Status = "running"
+	Completed        Status = "completed"
+	Partial          Status = "partial" // there is an answer, but some task failed or was blocked
+	Failed           Status = "failed"
+)
+
+// Ended reports whether s is final.
+func (s Status) Ended() bool { return s == Completed || s == Partial || s == Failed }
+
+// State is a team and its latest run. Its JSON is a stored format.
+type State struct {
+	TeamID    string            `json:"team_id"`
+	Objective Text              `json:"objective"`
+	Status    Status            `json:"status"`
+	Members   []Member          `json:"members"` // without their agents
+	Tasks     []taskboard.Entry `json:"tasks"`   // in order of joining the board, which never loses one
+	Messages  []Message         `json:"messages,omitempty"`
+	Approved  bool              `json:"approved,omitempty"` // the plan may run
+
+	// Notes report each repair to a plan, and each fallback. Origin covers them,
+	// the objective, and every task as planned.
+	Notes  []string  `json:"notes,omitempty"`
+	Origin ifc.Label `json:"origin"`
+
+	// Output is the answer. A failed run has whatever its tasks had produced.
+	Output string    `json:"output,omitempty"`
+	Error  string    `json:"error,omitempty"`
+	Label  ifc.Label `json:"label"` // covers Output and Error
+
+	Rounds    int       `json:"rounds"` // the highest round of any task
+	StartedAt time.Time `json:"started_at,omitzero"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+}
+
+// ErrNoState means that a Store holds nothing for a team.
+var ErrNoState = errors.New("no state is stored for the team")
+
+// Store keeps a team's State. A Team makes one call at a time, and starts no job
+// before the claim on it is saved. A State that is handed over is never changed.
+type Store interface {
+	Save(ctx context.Context, state State) error
+	Load(ctx context.Context, teamID string) (State, error)
+	Clear(ctx context.Context, teamID string) error
+}
