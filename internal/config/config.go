@@ -10,6 +10,8 @@ type Config struct {
 	Path string `toml:"-"`
 
 	CognitiveCore string           `toml:"cognitive_core"`
+	FlowDirs      []string         `toml:"flow_dirs"`
+	TeamDirs      []string         `toml:"team_dirs"`
 	Server        Server           `toml:"server"`
 	Budget        Budget           `toml:"budget"`
 	Workspace     Workspace        `toml:"workspace"`
@@ -58,6 +60,9 @@ type Allowance struct {
 type Workspace struct {
 	Roots  []string    `toml:"roots"`
 	Labels []LabelRule `toml:"labels"`
+
+	// RootsGiven says that the file sets Roots.
+	RootsGiven bool `toml:"-"`
 }
 
 // LabelRule labels the files that match any of its patterns.

@@ -144,9 +144,13 @@ func TestModelsGetTheirProvidersDefaults(t *testing.T) {
 	}
 }
 
-func TestTheShippedFileIsTheDefaults(t *testing.T) {
-	text := must(os.ReadFile("../../config.toml"))(t)
-	equal(t, "config", must(Parse(text, ".", home.get))(t), must(Parse(nil, ".", home.get))(t))
+func TestTheShippedFileIsTheDefaultsAndTheExampleFolders(t *testing.T) {
+	text, dir := must(os.ReadFile("../../config.toml"))(t), t.TempDir()
+	want := must(Parse(nil, dir, home.get))(t)
+	equal(t, "RootsGiven with no file", want.Workspace.RootsGiven, false)
+	want.FlowDirs, want.TeamDirs = []string{dir + "/examples/flows"}, []string{dir + "/examples/teams"}
+	want.Workspace.RootsGiven = true
+	equal(t, "config", must(Parse(text, dir, home.get))(t), want)
 }
 
 func TestTheShippedExamplesParseWhenUncommented(t *testing.T) {

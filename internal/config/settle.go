@@ -50,6 +50,8 @@ func (f *file) settle(cfg *Config) {
 	if cfg.CognitiveCore != "" {
 		cfg.CognitiveCore = f.folder("cognitive_core", cfg.CognitiveCore)
 	}
+	f.paths("flow_dirs", cfg.FlowDirs)
+	f.paths("team_dirs", cfg.TeamDirs)
 	f.settleServer(&cfg.Server)
 	f.settleBudget(&cfg.Budget)
 	f.settleWorkspace(&cfg.Workspace)
@@ -122,6 +124,7 @@ func (f *file) settleBudget(b *Budget) {
 
 func (f *file) settleWorkspace(w *Workspace) {
 	const roots, labels key = "workspace.roots", "workspace.labels"
+	w.RootsGiven = f.given[roots]
 	if len(w.Roots) == 0 {
 		f.fail(roots, `is empty: name at least one folder, such as ["."]`)
 	}
@@ -196,6 +199,15 @@ func (f *file) path(k key, path string) string {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(f.dir, path)
+}
+
+// paths is path for a list of folders that navrad can start without.
+func (f *file) paths(k key, paths []string) {
+	for i, path := range paths {
+		if paths[i] = f.path(k.item(i+1), path); path == "" {
+			f.fail(k.item(i+1), "is empty: name a folder")
+		}
+	}
 }
 
 // folder is path for a folder that must exist.
