@@ -41,6 +41,9 @@ const (
 	Blocked    State = "BLOCKED"
 )
 
+// Ended reports whether s is final.
+func (s State) Ended() bool { return s == Completed || s == Failed || s == Blocked }
+
 // Cause is why a task is Blocked.
 type Cause string
 
@@ -63,6 +66,9 @@ type Entry struct {
 	Claims   int    `json:"claims"`          // how many there have been; only the latest can finish it
 	Round    int    `json:"round"`           // the steps that led to its latest claim, re-dispatches included
 	Approved bool   `json:"approved,omitempty"`
+
+	// Redispatches counts its releases, reassignments and timeouts.
+	Redispatches int `json:"redispatches,omitempty"`
 
 	Output string    `json:"output,omitempty"`
 	Cause  Cause     `json:"cause,omitempty"`

@@ -45,7 +45,14 @@ type State struct {
 	Error  string    `json:"error,omitempty"`
 	Label  ifc.Label `json:"label"` // covers Output and Error
 
-	Rounds    int       `json:"rounds"` // the highest round of any task
+	// JobID is the planner's or synthesizer's job that is under way, and Rejected
+	// what the planner's second job is told about its first.
+	JobID    string `json:"job_id,omitempty"`
+	Rejected Text   `json:"rejected,omitzero"`
+	Restarts int    `json:"restarts,omitempty"` // how often the run was resumed after failing
+
+	Tokens    int       `json:"tokens,omitempty"` // of all its jobs, the planner's and synthesizer's too
+	Rounds    int       `json:"rounds"`           // the highest round of any task
 	StartedAt time.Time `json:"started_at,omitzero"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
 }

@@ -1,9 +1,17 @@
-// Package teamrun takes an objective through plan, approval, dispatch and synthesis.
 package teamrun
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"navrad/supervisor/taskboard"
 )
@@ -11,52 +19,173 @@ import (
 // ErrBusy means that a run is under way.
 var ErrBusy = errors.New("the team is in the middle of a run: wait for it to end")
 
+// Config describes a team.
 type Config struct {
-	ID                                        string
-	Members                                   []Member
-	Options                                   *Options
+	ID      string   // "" for a generated one
+	Members []Member // at least one
+	Options *Options // nil for DefaultOptions
+
+	// The plan comes from the first that is set of Planner, PlannerAgent and
+	// LeadAgent, and the answer from the first of Synthesizer, SynthesizerAgent,
+	// LeadAgent and PlannerAgent.
 	Planner                                   Planner
-	PlannerAgent, LeadAgent, SynthesizerAgent Agent
 	Synthesizer                               Synthesizer
-	Approve                                   Approver
-	Hooks                                     []Hook
-	Store                                     Store
-	Bus                                       Bus
-	Dir                                       string
+	PlannerAgent, SynthesizerAgent, LeadAgent Agent
+
+	// Approve, if it is set, is asked about every plan and each task that needs it.
+	Approve Approver
+	Hooks   []Hook
+
+	// Dir supplies whichever of Store and Bus is nil, as files under Dir/state and
+	// Dir/mailbox. Without it there is no store, and the bus is in memory.
+	Store Store
+	Bus   Bus
+	Dir   string
 }
 
-// Team runs one objective at a time.
-type Team struct{}
+// Team runs one objective at a time. Its methods are safe for concurrent use.
+type Team struct {
+	cfg     Config // with its fallbacks filled in
+	opts    Options
+	storing chan struct{} // holds a token during each call to the Store
 
-var errSoon = errors.ErrUnsupported
+	mu       sync.Mutex // guards what follows, and the run; never held while calling out
+	members  []Member
+	state    State // but for TeamID, Members, Tasks, Messages and Rounds
+	board    *taskboard.Board
+	messages []Message // what has been read from the Bus
+	unsaved  bool
+	busy     bool // running, restoring or clearing
+	run      *run
+}
 
-func New(Config) (*Team, error)                                        { return nil, errSoon }
-func (t *Team) Run(ctx context.Context, objective Text) (State, error) { return State{}, errSoon }
-func (t *Team) Resume(ctx context.Context) (State, error)              { return State{}, errSoon }
-func (t *Team) Work(ctx context.Context, job Job) (Result, error)      { return Result{}, errSoon }
-func (t *Team) Snapshot() State                                        { return State{} }
-func (t *Team) Restore(ctx context.Context, s State) error             { return errSoon }
-func (t *Team) Load(ctx context.Context) error                         { return errSoon }
-func (t *Team) Clear(ctx context.Context) error                        { return errSoon }
-func (t *Team) Add(Member) error                                       { return errSoon }
-func (t *Team) Remove(id string) error                                 { return errSoon }
-func (t *Team) Claim(ctx context.Context, member, taskID string) (taskboard.Entry, error) {
-	return taskboard.Entry{}, errSoon
+// New checks cfg and returns its team. It does no I/O.
+func New(cfg Config) (*Team, error) {
+	t := &Team{opts: DefaultOptions(), storing: make(chan struct{}, 1)}
+	if cfg.Options != nil {
+		t.opts = *cfg.Options
+	}
+	cfg.Options, cfg.Hooks = &t.opts, slices.Clone(cfg.Hooks)
+	cfg.SynthesizerAgent = firstAgent(cfg.SynthesizerAgent, cfg.LeadAgent, cfg.PlannerAgent)
+	cfg.PlannerAgent = firstAgent(cfg.PlannerAgent, cfg.LeadAgent)
+
+	errs := []error{t.opts.Check()}
+	if len(cfg.Members) == 0 {
+		errs = append(errs, errors.New("the team has no members: give at least one"))
+	}
+	for _, m := range cfg.Members {
+		errs = append(errs, t.enrol(m))
+	}
+	if cfg.Planner == nil && cfg.PlannerAgent == nil {
+		errs = append(errs, errors.New("the team has no planner: set Planner, PlannerAgent or LeadAgent"))
+	}
+	if cfg.Synthesizer == nil && cfg.SynthesizerAgent == nil {
+		errs = append(errs, errors.New("the team has no synthesizer: set Synthesizer, SynthesizerAgent, LeadAgent or PlannerAgent"))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+
+	cfg.ID = cmp.Or(cfg.ID, "team-"+strings.ToLower(rand.Text()))
+	if cfg.Store == nil && cfg.Dir != "" {
+		cfg.Store = fileStore(filepath.Join(cfg.Dir, "state"))
+	}
+	if cfg.Bus == nil && cfg.Dir != "" {
+		cfg.Bus = newFileBus(filepath.Join(cfg.Dir, "mailbox", url.PathEscape(cfg.ID)+".jsonl"))
+	}
+	if cfg.Bus == nil {
+		cfg.Bus = &memoryBus{}
+	}
+	t.cfg = cfg
+	t.reset(State{})
+	return t, nil
 }
-func (t *Team) Release(ctx context.Context, member, taskID string, reason Text) (taskboard.Entry, error) {
-	return taskboard.Entry{}, errSoon
+
+func firstAgent(agents ...Agent) Agent {
+	for _, a := range agents {
+		if a != nil {
+			return a
+		}
+	}
+	return nil
 }
-func (t *Team) Reassign(ctx context.Context, member, taskID, to string) (taskboard.Entry, error) {
-	return taskboard.Entry{}, errSoon
+
+// reset gives the team a state with no tasks.
+func (t *Team) reset(state State) {
+	t.state = state
+	t.board, _, _ = taskboard.New(nil, state.Origin, t.opts.MaxRounds, time.Now()) // no tasks are never too many
 }
-func (t *Team) Heartbeat(member, taskID string) (taskboard.Entry, error) {
-	return taskboard.Entry{}, errSoon
+
+// Run takes objective to an answer, in place of the team's previous run. The
+// error is ErrBusy, or why the State is Failed.
+//
+// If ctx ends, the run fails with its cause and can be resumed. Run then waits a
+// few seconds at most for its agents.
+func (t *Team) Run(ctx context.Context, objective Text) (State, error) {
+	t.mu.Lock()
+	if t.busy {
+		defer t.mu.Unlock()
+		return t.snapshot(), ErrBusy
+	}
+	t.reset(State{Objective: objective})
+	r := t.begin(ctx)
+	t.mu.Unlock()
+	return r.drive()
 }
-func (t *Team) Send(ctx context.Context, m Message) (Message, error) { return m, errSoon }
-func (t *Team) Inbox(ctx context.Context, reader string, after int) ([]Message, error) {
-	return nil, errSoon
+
+// Resume carries on a run that was restored, or that failed or was stopped. It
+// keeps the plan and every task that ended, apart from those that were Stopped.
+// A run that has its answer is returned as it is.
+func (t *Team) Resume(ctx context.Context) (State, error) {
+	t.mu.Lock()
+	if status := t.state.Status; t.busy || status == "" || status == Completed || status == Partial {
+		defer t.mu.Unlock()
+		switch {
+		case t.busy:
+			return t.snapshot(), ErrBusy
+		case status == "":
+			return t.snapshot(), errors.New("the team has no run to resume: call Run, Load or Restore first")
+		}
+		return t.snapshot(), nil
+	}
+	r := t.begin(ctx)
+	t.mu.Unlock()
+	return r.drive()
 }
-func Fixed(tasks ...Task) Planner { return nil }
-func Digest(ctx context.Context, objective Text, tasks []taskboard.Entry) (string, error) {
-	return "", errSoon
+
+// Work makes the team an Agent. Each job is the objective of a fresh copy of the
+// team, which has no Store and a Bus of its own, so jobs can overlap. The copies
+// share the hooks. Whatever happens in a copy counts as a heartbeat for its job.
+func (t *Team) Work(ctx context.Context, job Job) (Result, error) {
+	cfg := t.cfg
+	cfg.ID, cfg.Store, cfg.Bus, cfg.Dir = "", nil, nil, ""
+	t.locked(func() { cfg.Members = slices.Clone(t.members) })
+	if job.Team != nil {
+		cfg.Hooks = append(slices.Clip(cfg.Hooks), func(context.Context, Event) {
+			_, _ = job.Team.Heartbeat(job.Member, job.Task.ID) // if the claim is over, ctx says so
+		})
+	}
+	team, err := New(cfg)
+	if err != nil {
+		return Result{}, err
+	}
+	state, err := team.Run(ctx, job.Prompt)
+	if state.Status == Partial {
+		state.Output += fmt.Sprintf("\n\nThis answer is partial: %d of %d tasks did not complete.", len(unfinished(state.Tasks)), len(state.Tasks))
+	}
+	return Result{Text: Text{state.Output, state.Label}, Tokens: state.Tokens}, err
+}
+
+func (t *Team) locked(f func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f()
+}
+
+// changed notes that the state needs saving, and that the run may have work to do.
+func (t *Team) changed() {
+	t.unsaved = true
+	if t.run != nil {
+		t.run.wake()
+	}
 }

@@ -1,0 +1,234 @@
+package taskboard
+
+import (
+	"container/heap"
+	"fmt"
+	"slices"
+	"time"
+
+	"navrad/ifc"
+)
+
+// Board holds a plan's tasks. Methods find a task by its id, or by any spelling
+// that normalises to it. A method that returns an error has changed nothing.
+//
+// Entries are returned by value, and share their DependsOn with the board: it
+// never writes to a list that it has given out, and nor must the caller.
+type Board struct {
+	maxRounds int
+	entries   []Entry
+	nodes     []node // one for each entry
+	index     map[string]int
+	open      int          // tasks that have not ended
+	ready     []int        // a heap; it may hold tasks that are no longer Ready
+	ticking   map[int]bool // claims whose clock is running
+
+	ended, unapproved []int // not yet taken
+}
+
+// node is what can be worked out again from the entries.
+type node struct {
+	dependants []int
+	waiting    int  // dependencies that are not complete
+	round      int  // that of its claim, or the earliest that its next can have
+	chain      int  // tasks on the longest path from it, when that last grew
+	queued     bool // in Board.ready
+}
+
+// New makes a board of a plan labelled origin, and reports what it had to repair.
+// A task that would start after round maxRounds is blocked.
+func New(plan []Task, origin ifc.Label, maxRounds int, now time.Time) (b *Board, repairs []string, err error) {
+	if len(plan) > MaxTasks {
+		return nil, nil, fmt.Errorf("the plan has %d tasks: give at most %d", len(plan), MaxTasks)
+	}
+	b = &Board{maxRounds: maxRounds, index: map[string]int{}, ticking: map[int]bool{}}
+	plan, repairs = b.normalise(plan)
+	b.append(plan, origin)
+	b.admit(0, now)
+	return b, repairs, nil
+}
+
+// Restore makes a board of another's entries. Claims stand, but are held.
+func Restore(entries []Entry, maxRounds int, now time.Time) (*Board, error) {
+	if len(entries) > MaxTasks {
+		return nil, fmt.Errorf("there are %d tasks: a board holds at most %d", len(entries), MaxTasks)
+	}
+	b := &Board{maxRounds: maxRounds, entries: slices.Clone(entries), index: map[string]int{}}
+	for i, e := range entries {
+		if _, twice := b.index[e.ID]; twice || e.ID == "" {
+			return nil, fmt.Errorf("task %d has the id %q, which is empty or taken", i+1, e.ID)
+		}
+		if !e.State.Ended() && e.State != Pending && e.State != Ready && e.State != InProgress {
+			return nil, fmt.Errorf("task %q has the unknown state %q", e.ID, e.State)
+		}
+		b.index[e.ID] = i
+	}
+	b.rebuild(now)
+	return b, nil
+}
+
+func (b *Board) rebuild(now time.Time) {
+	b.nodes, b.ticking = make([]node, len(b.entries)), map[int]bool{}
+	b.open, b.ready, b.unapproved = 0, nil, nil
+	b.admit(0, now)
+}
+
+// Len returns the number of tasks.
+func (b *Board) Len() int { return len(b.entries) }
+
+// Entries returns the tasks, in order of joining the board.
+func (b *Board) Entries() []Entry { return b.Since(0) }
+
+// Since is Entries without the first n.
+func (b *Board) Since(n int) []Entry { return slices.Clone(b.entries[min(n, len(b.entries)):]) }
+
+// Entry returns one task.
+func (b *Board) Entry(id string) (Entry, bool) {
+	i, err := b.find("read", id)
+	if err != nil {
+		return Entry{}, false
+	}
+	return b.entries[i], true
+}
+
+// Done reports whether every task has ended.
+func (b *Board) Done() bool { return b.open == 0 }
+
+// Next returns the Ready task that should start first: the one with the longest
+// chain of tasks behind it, and of those the first in the plan.
+func (b *Board) Next() (Entry, bool) {
+	for len(b.ready) > 0 {
+		i := b.ready[0]
+		if b.entries[i].State == Ready {
+			return b.entries[i], true
+		}
+		b.nodes[i].queued = false
+		heap.Pop((*readyHeap)(b))
+	}
+	return Entry{}, false
+}
+
+// TakeEnded returns the tasks that have ended since it was last called.
+func (b *Board) TakeEnded() []Entry { return b.take(&b.ended) }
+
+// TakeUnapproved returns the tasks that, since it was last called, have come to
+// lack nothing but approval.
+func (b *Board) TakeUnapproved() []Entry { return b.take(&b.unapproved) }
+
+func (b *Board) take(list *[]int) (taken []Entry) {
+	for _, i := range *list {
+		taken = append(taken, b.entries[i])
+	}
+	*list = nil
+	return taken
+}
+
+// Approve lets a task that needs approval become Ready.
+func (b *Board) Approve(id string) error {
+	i, err := b.find("approve", id, Pending)
+	if err != nil {
+		return err
+	}
+	b.entries[i].Approved = true
+	b.promote(i)
+	return nil
+}
+
+// Reject fails a task that nobody holds: it was refused, or nobody can do it.
+func (b *Board) Reject(id, reason string, label ifc.Label, now time.Time) error {
+	i, err := b.find("reject", id, Pending, Ready)
+	if err != nil {
+		return err
+	}
+	b.end(i, Failed, "", reason, label, now)
+	b.spread(i, now)
+	return nil
+}
+
+// Stop blocks every task that has not ended, with the cause Stopped.
+func (b *Board) Stop(now time.Time) {
+	for i := range b.entries {
+		if b.isOpen(i) {
+			b.end(i, Blocked, Stopped, "the run was stopped before it finished", ifc.Label{}, now)
+		}
+	}
+	b.unapproved = nil
+}
+
+// Reopen undoes Stop, except that the claims are gone. That costs no round.
+// Claims that stand are held, as by Restore.
+func (b *Board) Reopen(now time.Time) {
+	for i := range b.entries {
+		if e := &b.entries[i]; e.State == Blocked && e.Cause == Stopped {
+			e.State, e.Cause, e.Reason, e.EndedAt = Pending, "", "", time.Time{}
+		}
+	}
+	b.ended = slices.DeleteFunc(b.ended, b.isOpen)
+	b.rebuild(now)
+}
+
+// find returns the task that verb is to be done to, if it is in one of states.
+// Its errors quote only id, the state and the owner, so they need no label.
+func (b *Board) find(verb, id string, states ...State) (int, error) {
+	i, ok := b.index[id]
+	if !ok {
+		i, ok = b.index[normalID(id)]
+	}
+	if !ok {
+		return 0, fmt.Errorf("cannot %s task %q: the board has no such task", verb, id)
+	}
+	switch e := &b.entries[i]; {
+	case len(states) == 0 || slices.Contains(states, e.State):
+		return i, nil
+	case e.State == InProgress:
+		return 0, fmt.Errorf("cannot %s task %q: it is %s, and %s holds it", verb, id, e.State, e.Owner)
+	default:
+		return 0, fmt.Errorf("cannot %s task %q: it is %s, not %s", verb, id, e.State, states[len(states)-1])
+	}
+}
+
+func (b *Board) isOpen(i int) bool { return !b.entries[i].State.Ended() }
+
+// promote makes a Pending task Ready, if nothing is in its way.
+func (b *Board) promote(i int) {
+	switch e, n := &b.entries[i], &b.nodes[i]; {
+	case e.State != Pending || n.waiting > 0:
+	case e.NeedsApproval && !e.Approved:
+		b.unapproved = append(b.unapproved, i)
+	default:
+		e.State = Ready
+		if !n.queued {
+			n.queued = true
+			heap.Push((*readyHeap)(b), i)
+		}
+	}
+}
+
+func (b *Board) end(i int, state State, cause Cause, reason string, label ifc.Label, now time.Time) {
+	e := &b.entries[i]
+	e.State, e.Cause, e.Reason, e.Label, e.EndedAt = state, cause, reason, e.Label.Join(label), now
+	delete(b.ticking, i)
+	b.open--
+	b.ended = append(b.ended, i)
+}
+
+// readyHeap is Board.ready as a heap.Interface.
+type readyHeap Board
+
+func (h *readyHeap) Len() int      { return len(h.ready) }
+func (h *readyHeap) Swap(i, j int) { h.ready[i], h.ready[j] = h.ready[j], h.ready[i] }
+func (h *readyHeap) Push(x any)    { h.ready = append(h.ready, x.(int)) }
+
+func (h *readyHeap) Pop() any {
+	last := h.ready[len(h.ready)-1]
+	h.ready = h.ready[:len(h.ready)-1]
+	return last
+}
+
+func (h *readyHeap) Less(i, j int) bool {
+	i, j = h.ready[i], h.ready[j]
+	if a, b := h.nodes[i].chain, h.nodes[j].chain; a != b {
+		return a > b
+	}
+	return i < j
+}

@@ -1,0 +1,156 @@
+package teamrun
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"navrad/ifc"
+	"navrad/supervisor/taskboard"
+)
+
+// Claim gives a Ready task to member. Its job starts as soon as a slot is free,
+// ahead of unclaimed tasks.
+//
+// Like Release and Reassign, it returns once the change is saved, and returns the
+// task, if there is one, even with a refusal. A refusal quotes nothing but the
+// arguments, the task's state and members' ids.
+func (t *Team) Claim(ctx context.Context, member, taskID string) (taskboard.Entry, error) {
+	return t.saved(ctx)(t.act("claim", member, taskID, func(r *run, m Member) (taskboard.Entry, error) {
+		return r.claim(taskID, m)
+	}))
+}
+
+// Release cancels member's job for a task, which goes again to its planned member
+// with the reason. That costs the task a round.
+func (t *Team) Release(ctx context.Context, member, taskID string, reason Text) (taskboard.Entry, error) {
+	return t.saved(ctx)(t.act("release", member, taskID, func(r *run, _ Member) (taskboard.Entry, error) {
+		e, err := r.board.Release(taskID, member, cmp.Or(reason.Body, "its owner released it"), reason.Label, time.Now())
+		if err == nil {
+			r.released(e, errors.New("the task was released"))
+		}
+		return e, err
+	}))
+}
+
+// Reassign cancels member's job for a task, and claims it for another member.
+// That costs the task a round.
+func (t *Team) Reassign(ctx context.Context, member, taskID, to string) (taskboard.Entry, error) {
+	return t.saved(ctx)(t.act("reassign", member, taskID, func(r *run, _ Member) (taskboard.Entry, error) {
+		heir, ok := r.match(to)
+		if !ok {
+			return taskboard.Entry{}, r.noMember(to)
+		}
+		if e, _ := r.board.Entry(taskID); e.State == taskboard.InProgress && !heir.admits(r.needs(e)) {
+			return e, heir.refusal()
+		}
+		e, err := r.board.Reassign(taskID, member, heir.ID, time.Now())
+		if err != nil {
+			return e, err
+		}
+		if r.released(e, errors.New("the task was reassigned")); e.State == taskboard.InProgress {
+			r.enqueue(e, heir)
+		}
+		return e, nil
+	}))
+}
+
+// Heartbeat keeps member's claim on a task from timing out.
+func (t *Team) Heartbeat(member, taskID string) (taskboard.Entry, error) {
+	return t.act("heartbeat", member, taskID, func(r *run, _ Member) (taskboard.Entry, error) {
+		return r.board.Heartbeat(taskID, member, time.Now())
+	})
+}
+
+// act calls f under the lock, if member may act on the board now.
+func (t *Team) act(verb, member, taskID string, f func(*run, Member) (taskboard.Entry, error)) (e taskboard.Entry, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch m, ok := t.member(member); {
+	case !ok:
+		err = t.noMember(member)
+	case t.run == nil || !t.run.dispatching || t.run.ctx.Err() != nil:
+		err = fmt.Errorf("cannot %s task %q: the team is not running tasks now", verb, taskID)
+	default:
+		e, err = f(t.run, m)
+	}
+	if err != nil {
+		e, _ = t.board.Entry(taskID)
+	}
+	return e, err
+}
+
+// saved passes on what act returned, once it is in the Store.
+func (t *Team) saved(ctx context.Context) func(taskboard.Entry, error) (taskboard.Entry, error) {
+	return func(e taskboard.Entry, err error) (taskboard.Entry, error) {
+		if err == nil && t.save(ctx) != nil {
+			err = errors.New("the change could not be saved, so the run has failed")
+		}
+		return e, err
+	}
+}
+
+// hold is Job.Hold.
+func (r *run) hold(j *job, held bool) {
+	r.locked(func() {
+		if r.Team.run == r {
+			r.board.Hold(j.task, j.claim, held, time.Now())
+		}
+	})
+	if r.timeout() > 0 {
+		r.wake()
+	}
+}
+
+// The methods below need Team.mu.
+
+func (r *run) claim(taskID string, m Member) (taskboard.Entry, error) {
+	if e, _ := r.board.Entry(taskID); e.State == taskboard.Ready && !m.admits(r.needs(e)) {
+		return e, m.refusal()
+	}
+	e, err := r.board.Claim(taskID, m.ID, time.Now())
+	if err == nil {
+		r.enqueue(e, m)
+	}
+	return e, err
+}
+
+// enqueue makes a job of e's claim, whose clock is held until it starts.
+func (r *run) enqueue(e taskboard.Entry, m Member) *job {
+	j := &job{task: e.ID, claim: e.Claims, member: m}
+	r.board.Hold(j.task, j.claim, true, time.Now())
+	r.claims[j.task], r.queue = j, append(r.queue, j)
+	r.load[m.ID]++
+	r.changed()
+	return j
+}
+
+// drop forgets a claim that is over, and cancels its work.
+func (r *run) drop(j *job, cause error) {
+	delete(r.claims, j.task)
+	r.load[j.member.ID]--
+	if j.cancel != nil {
+		j.cancel(cause)
+	}
+}
+
+// released follows the board's taking e from its owner.
+func (r *run) released(e taskboard.Entry, cause error) {
+	r.drop(r.claims[e.ID], cause)
+	r.emit(Event{Kind: TaskReleased, Task: e})
+	r.collect()
+}
+
+// dismiss releases the tasks of a member who has left.
+func (r *run) dismiss(member string) {
+	const why = "its owner left the team"
+	for _, id := range slices.Sorted(maps.Keys(r.claims)) {
+		if e, err := r.board.Release(id, member, why, ifc.Label{}, time.Now()); err == nil {
+			r.released(e, errors.New(why))
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package teamrun
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+	"strings"
+	"sync"
+	"time"
+)
+
+var errNoBus = errors.New("this team sends no messages: enable_message_bus is off")
+
+// Send puts m on the bus and returns it as stored. It is from Lead unless it says
+// otherwise. The caller labels it.
+func (t *Team) Send(ctx context.Context, m Message) (Message, error) {
+	m, err := t.address(m)
+	if err != nil {
+		return Message{}, err
+	}
+	if m.Seq, err = t.cfg.Bus.Append(ctx, m); err != nil {
+		return Message{}, fmt.Errorf("append to the message bus: %w", err)
+	}
+	// It is sent. If it cannot be read back now, the next reader picks it up.
+	_, _ = t.readBus(ctx)
+
+	var hasRun bool
+	t.locked(func() {
+		if hasRun = t.state.Status != ""; t.run != nil {
+			t.run.emit(Event{Kind: MessageSent, Message: m})
+		}
+	})
+	// A bus in memory lasts only as part of the State. Before a run there is none
+	// to save, and the Store may hold one that is yet to be loaded.
+	if _, volatile := t.cfg.Bus.(*memoryBus); volatile && hasRun {
+		err = t.save(ctx)
+	}
+	return m, err
+}
+
+// address checks m, and fills in all but its Seq.
+func (t *Team) address(m Message) (Message, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m.From, m.SentAt = cmp.Or(m.From, Lead), time.Now()
+	if _, err := t.correspondent(m.From); err != nil {
+		return m, err
+	}
+	if strings.TrimSpace(m.Content) == "" {
+		return m, errors.New("the message is empty: give it some content")
+	}
+	switch to, ok := t.match(m.To); {
+	case m.To == Lead || m.To == Everyone:
+	case ok:
+		m.To = to.ID
+	default:
+		return m, t.noMember(m.To, Lead)
+	}
+	return m, nil
+}
+
+// correspondent returns the member, or the lead, who may use the bus as id.
+func (t *Team) correspondent(id string) (Member, error) {
+	switch m, ok := t.member(id); {
+	case !t.opts.EnableMessageBus:
+		return Member{}, errNoBus
+	case !ok && id != Lead:
+		return Member{}, t.noMember(id, Lead)
+	default:
+		return m, nil
+	}
+}
+
+// Inbox returns the messages for reader, a member or Lead, that come after a Seq.
+// Reading uses none up. A PublicOnly member gets only those that are Public.
+func (t *Team) Inbox(ctx context.Context, reader string, after int) (inbox []Message, err error) {
+	var member Member
+	if t.locked(func() { member, err = t.correspondent(reader) }); err != nil {
+		return nil, err
+	}
+	messages, err := t.readBus(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range since(messages, after) {
+		if m.For(reader) && member.admits(m.Label) {
+			inbox = append(inbox, m)
+		}
+	}
+	return inbox, nil
+}
+
+// readBus catches up with the Bus, which may have other writers, and returns all
+// of its messages.
+func (t *Team) readBus(ctx context.Context) (known []Message, err error) {
+	t.locked(func() { known = t.messages })
+	for {
+		after := lastSeq(known)
+		batch, err := t.cfg.Bus.Since(ctx, after)
+		if err != nil {
+			return nil, fmt.Errorf("read the message bus: %w", err)
+		}
+		if lastSeq(batch) <= after {
+			return known, nil
+		}
+		t.locked(func() {
+			t.messages = append(t.messages, since(batch, lastSeq(t.messages))...)
+			known, t.unsaved = t.messages, true
+		})
+	}
+}
+
+func since(messages []Message, after int) []Message {
+	return slices.Clip(messages[sort.Search(len(messages), func(i int) bool { return messages[i].Seq > after }):])
+}
+
+func lastSeq(messages []Message) int {
+	if len(messages) == 0 {
+		return 0
+	}
+	return messages[len(messages)-1].Seq
+}
+
+// memoryBus is a Bus that lasts as long as its team.
+type memoryBus struct {
+	mu       sync.Mutex
+	messages []Message
+}
+
+func (b *memoryBus) Append(_ context.Context, m Message) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	m.Seq = len(b.messages) + 1
+	b.messages = append(b.messages, m)
+	return m.Seq, nil
+}
+
+func (b *memoryBus) Since(_ context.Context, after int) ([]Message, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return since(b.messages, after), nil
+}
+
+func (b *memoryBus) clear() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.messages = nil
+	return nil
+}

@@ -1,0 +1,151 @@
+package teamrun
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"navrad/supervisor/taskboard"
+)
+
+// Snapshot returns the team's state. The caller must not write to its Notes, its
+// Messages or a task's DependsOn, which are shared.
+func (t *Team) Snapshot() State {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.snapshot()
+}
+
+func (t *Team) snapshot() State {
+	s := t.state
+	s.TeamID, s.Tasks, s.Members = t.cfg.ID, t.board.Entries(), slices.Clone(t.members)
+	s.Notes, s.Messages, s.Rounds = slices.Clip(s.Notes), slices.Clip(t.messages), 0
+	for i := range s.Members {
+		s.Members[i].Agent = nil
+	}
+	for i := range s.Tasks {
+		s.Rounds = max(s.Rounds, s.Tasks[i].Round)
+	}
+	return s
+}
+
+// Restore puts the run in state in place of the team's own, for Resume to carry
+// on. The team keeps its id and its members. A Bus that is empty is given the
+// state's messages.
+func (t *Team) Restore(ctx context.Context, state State) error {
+	return t.exclusively(func() error { return t.restore(ctx, state) })
+}
+
+// Load restores the state that is in the Store, or returns ErrNoState.
+func (t *Team) Load(ctx context.Context) error {
+	if t.cfg.Store == nil {
+		return fmt.Errorf("%w: it has no Store and no Dir", ErrNoState)
+	}
+	return t.exclusively(func() error {
+		t.storing <- struct{}{}
+		state, err := t.cfg.Store.Load(ctx, t.cfg.ID)
+		<-t.storing
+		if err != nil {
+			return fmt.Errorf("load team %s: %w", t.cfg.ID, err)
+		}
+		return t.restore(ctx, state)
+	})
+}
+
+func (t *Team) restore(ctx context.Context, state State) error {
+	if !state.Status.Ended() && !slices.Contains([]Status{"", Planning, AwaitingApproval, Running}, state.Status) {
+		return fmt.Errorf("restore: the status %q is unknown", state.Status)
+	}
+	board, err := taskboard.Restore(state.Tasks, t.opts.MaxRounds, time.Now())
+	if err != nil {
+		return fmt.Errorf("restore: %w", err)
+	}
+	if err := t.refill(ctx, state.Messages); err != nil {
+		return fmt.Errorf("restore: %w", err)
+	}
+	state.Members, state.Tasks, state.Messages, state.Notes = nil, nil, nil, slices.Clone(state.Notes)
+	t.locked(func() { t.state, t.board = state, board })
+	return nil
+}
+
+// refill gives messages to the Bus, if it is empty.
+func (t *Team) refill(ctx context.Context, messages []Message) error {
+	known, err := t.readBus(ctx)
+	if err != nil || len(known) > 0 || len(messages) == 0 {
+		return err
+	}
+	for _, m := range messages {
+		if _, err := t.cfg.Bus.Append(ctx, m); err != nil {
+			return fmt.Errorf("append to the message bus: %w", err)
+		}
+	}
+	_, err = t.readBus(ctx)
+	return err
+}
+
+// Clear forgets the team's run, in the Store too, and its messages, unless they
+// are in a Bus that Config supplied.
+func (t *Team) Clear(ctx context.Context) error {
+	return t.exclusively(func() error {
+		t.storing <- struct{}{}
+		defer func() { <-t.storing }()
+		var errs []error
+		if t.cfg.Store != nil {
+			errs = append(errs, t.cfg.Store.Clear(ctx, t.cfg.ID))
+		}
+		if bus, ours := t.cfg.Bus.(interface{ clear() error }); ours {
+			errs = append(errs, bus.clear())
+		}
+		t.locked(func() {
+			t.reset(State{})
+			t.messages, t.unsaved = nil, false
+		})
+		if err := errors.Join(errs...); err != nil {
+			return fmt.Errorf("clear team %s: %w", t.cfg.ID, err)
+		}
+		return nil
+	})
+}
+
+// exclusively calls f, without the lock, while no run can be under way.
+func (t *Team) exclusively(f func() error) error {
+	var busy bool
+	if t.locked(func() { busy, t.busy = t.busy, true }); busy {
+		return ErrBusy
+	}
+	defer t.locked(func() { t.busy = false })
+	return f()
+}
+
+// save returns once every change made before it was called is in the Store.
+// Callers that queue behind one call to the Store share the next. It outlasts
+// ctx, since a change that has been made in memory cannot be called off.
+func (t *Team) save(ctx context.Context) error {
+	if t.cfg.Store == nil {
+		return nil
+	}
+	t.storing <- struct{}{}
+	defer func() { <-t.storing }()
+
+	t.mu.Lock()
+	if !t.unsaved {
+		t.mu.Unlock()
+		return nil
+	}
+	state := t.snapshot()
+	t.unsaved = false
+	t.mu.Unlock()
+
+	err := t.cfg.Store.Save(context.WithoutCancel(ctx), state)
+	if err != nil {
+		err = fmt.Errorf("save the team's state: %w", err)
+		t.locked(func() {
+			if t.unsaved = true; t.run != nil {
+				t.run.stop(err)
+			}
+		})
+	}
+	return err
+}
