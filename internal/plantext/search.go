@@ -1,6 +1,7 @@
 package plantext
 
 import (
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -115,11 +116,13 @@ func (s *search) json() {
 	sc := scanner{text: s.text, pos: start}
 	v, err := sc.value(0)
 	s.pos = sc.pos
-	if err == nil && v.kind == list && !sc.planlike && !s.opensLine(start) {
+	announced := s.opensLine(start) || sc.planlike && strings.HasSuffix(s.text[:start-s.indent(start)], ":")
+	if err == nil && v.kind == list && !announced && !slices.ContainsFunc(v.items, func(item value) bool { return item.kind == object }) {
 		return // a few names within a sentence
 	}
-	s.weigh(start, v, err, sc.planlike)
-	if err != nil && sc.planlike {
+	planlike := sc.planlike || errors.Is(err, errCutOff) && (announced || strings.Contains(s.text[start:], `"`))
+	s.weigh(start, v, err, planlike)
+	if err != nil && planlike {
 		s.skipBroken(start)
 	}
 }

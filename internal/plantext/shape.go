@@ -62,7 +62,7 @@ const (
 func itemsOf(v value) ([]value, shape) {
 	if v.kind == list {
 		switch {
-		case len(v.items) == 1 && (v.items[0].kind == list || isGroup(v.items[0])):
+		case len(v.items) == 1 && len(v.items[0].items) > 0 && (!isTask(v.items[0]) || isGroup(v.items[0])):
 			return itemsOf(v.items[0])
 		case slices.ContainsFunc(v.items, isTask):
 			return v.items, several
@@ -70,6 +70,9 @@ func itemsOf(v value) ([]value, shape) {
 			return v.items, sentences
 		}
 		return nil, several
+	}
+	if len(v.items) == 1 && roleOf(v.items[0].key) == body && len(v.items[0].items) > 0 {
+		return itemsOf(v.items[0])
 	}
 	if isTask(v) && has(v, member) {
 		v.key = ""

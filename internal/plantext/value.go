@@ -150,7 +150,7 @@ func isEscape(rest string) bool {
 	if len(rest) >= 5 && rest[0] == 'u' {
 		return strings.Trim(rest[1:5], "0123456789abcdefABCDEF") == ""
 	}
-	return rest != "" && strings.Contains(`"\/bfnrt`, rest[:1])
+	return rest != "" && strings.ContainsAny(rest[:1], `"\/bfnrt`)
 }
 
 func isLetter(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }

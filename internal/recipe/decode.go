@@ -13,8 +13,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"navrad/internal/clip"
 	"navrad/internal/limits"
 	"navrad/internal/suggest"
+	"navrad/supervisor/taskboard"
 )
 
 // The bounds on a file, which may come from an agent. Aliases count as what they stand for.
@@ -22,7 +24,10 @@ const (
 	maxFile  = limits.MaxText
 	maxNodes = 500_000
 	maxDepth = 64
+	maxItems = taskboard.MaxTasks // in any one list
 )
+
+const syntaxHint = `not valid YAML: use plain spaces, no tabs and no code fence, and quote text that has ": " or begins with {{`
 
 // decoder fills a struct from YAML by its json tags, so that a file, a tool's
 // arguments and a tool's result share their names.
@@ -58,8 +63,7 @@ func parseYAML(data []byte) (root *yaml.Node, err error) {
 			}
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf(`%s (not valid YAML: indent with spaces, and quote text that has ": " or begins with {{)`,
-				strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("%s (%s)", clip.Head(strings.TrimPrefix(err.Error(), "yaml: "), 200), syntaxHint)
 		case len(doc.Content) == 0 || isNull(doc.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second document begins: give it a file of its own", doc.Line)
@@ -126,6 +130,10 @@ func (d *decoder) list(at place, node *yaml.Node, v reflect.Value) {
 			return
 		}
 		items = []*yaml.Node{node}
+	}
+	if len(items) > maxItems {
+		d.fail(at, "has %d items: give at most %d", len(items), maxItems)
+		return
 	}
 	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
 	for i, item := range items {

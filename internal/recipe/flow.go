@@ -19,7 +19,7 @@ const (
 // where they stand.
 var unsupported = []string{
 	"back_edges", "verification", "success_criteria", "condition", "max_retries", "timeout_secs", "max_concurrent",
-	"max_iterations", "max_tokens", "clearance", "locality", "model_url", "model", "tools", "operations",
+	"max_iterations", "max_tokens", "clearance", "locality", "model_url", "tools", "operations",
 }
 
 // Flow is a written plan, with parameters. It must not be changed.
@@ -55,11 +55,11 @@ func ParseFlow(data []byte) (*Flow, error) {
 	d := decoder{report: r, unknown: func(at place, key, nearest string, _ []string) {
 		switch {
 		case warned[key]:
-		case nearest != "" && key != "model_url":
-			r.warn(at, "is ignored: did you mean %s?", nearest)
-			warned[key] = true
 		case slices.Contains(unsupported, key):
-			r.warn(at, "is not supported, and the flow runs without it")
+			r.warn(at, "is not supported here, and the flow runs without it")
+			warned[key] = true
+		case nearest != "":
+			r.warn(at, "is ignored: did you mean %s?", nearest)
 			warned[key] = true
 		}
 	}}

@@ -1,21 +1,18 @@
 package recipe
 
-import (
-	"strings"
-
-	"navrad/supervisor/teamrun"
-)
+import "navrad/supervisor/teamrun"
 
 // checkGraph notes each repeated id, unknown dependency and cycle in a plan, and
-// returns the length of its longest chain.
+// returns the length of its longest chain. Ids must match to the letter, though
+// the board is more forgiving.
 func checkGraph(list place, plan []teamrun.Task, note func(at place, format string, args ...any)) (longest int) {
 	var ids []string
 	index := map[string]int{}
 	for i, t := range plan {
-		if first, taken := index[normal(t.ID)]; taken {
+		if first, taken := index[t.ID]; taken {
 			note(list.item(i).key("id"), "%s is also the id of %s: rename one", quote(t.ID), list.item(first))
 		} else if t.ID != "" {
-			ids, index[normal(t.ID)] = append(ids, t.ID), i
+			ids, index[t.ID] = append(ids, t.ID), i
 		}
 	}
 
@@ -29,7 +26,7 @@ func checkGraph(list place, plan []teamrun.Task, note func(at place, format stri
 		depths[i] = open
 		deepest := 0
 		for _, id := range plan[i].DependsOn {
-			switch j, known := index[normal(id)]; {
+			switch j, known := index[id]; {
 			case !known:
 				note(list.item(i).key("depends_on"), "%v", unknownName{"task", id, ids})
 			case depths[j] == open:
@@ -46,5 +43,3 @@ func checkGraph(list place, plan []teamrun.Task, note func(at place, format stri
 	}
 	return longest
 }
-
-func normal(id string) string { return strings.ToLower(strings.TrimSpace(id)) }

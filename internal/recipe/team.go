@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"navrad/internal/limits"
-	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
 )
 
@@ -62,8 +61,8 @@ func (t Team) check(r *report) {
 	refer("planner", t.Planner)
 	refer("synthesizer", t.Synthesizer)
 
-	if t.Plan != nil && (len(t.Plan) == 0 || len(t.Plan) > taskboard.MaxTasks) {
-		r.fail("plan", "has %d tasks: give from 1 to %d, or remove it", len(t.Plan), taskboard.MaxTasks)
+	if t.Plan != nil && len(t.Plan) == 0 {
+		r.fail("plan", "has 0 tasks: add one, or remove it")
 	}
 	if t.Plan != nil && t.Planner != "" {
 		r.fail("planner", "has nothing to do, since there is a plan: remove one of them")
