@@ -55,3 +55,6 @@ func (o Options) Check() error {
 		atLeast("max_concurrency", o.MaxConcurrency, 1), atLeast("max_rounds", o.MaxRounds, 1),
 		atLeast("message_history_limit", o.MessageHistoryLimit, 0), atLeast("task_claim_timeout_millis", o.TaskClaimTimeoutMillis, 0))
 }
+
+// Options returns the team's options.
+func (t *Team) Options() Options { return t.opts }
