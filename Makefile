@@ -1,4 +1,5 @@
 CONFIG  ?= config.toml
+OBJECTIVE ?= Review token/jwt.go and token/key.go for vulnerabilities and weak error handling. Be brief.
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD   := CGO_ENABLED=0 go build -trimpath
 
@@ -14,10 +15,10 @@ image: setup build
 	bin/navrad image build --config $(CONFIG)
 
 # With no image the daemon falls back to in-process teammates, and says so.
-run: setup build ## a team of two reviews this checkout
+# With no local model a script stands in, and says so too.
+run: setup build ## a team reviews this checkout
 	-bin/navrad image build --config $(CONFIG)
-	$(BUILD) -o bin/review ./examples/review
-	@bin/review -config $(CONFIG)
+	bin/navrad run --config $(CONFIG) --local --fallback-script examples/script.yaml "$(OBJECTIVE)"
 
 test: setup ## every test but those that need a real model
 	go test -race -timeout 20m ./...

@@ -32,7 +32,7 @@ func (tx *txn) admit() {
 		if free == 0 {
 			return
 		}
-		next := slices.IndexFunc(tx.fresh, func(a *attempt) bool { return a.state() != queued || tx.headroom(a.member) < free })
+		next := slices.IndexFunc(tx.fresh, func(a *attempt) bool { return a.state() != queued || tx.headroom(a) < free })
 		if next < 0 {
 			return
 		}
@@ -42,14 +42,15 @@ func (tx *txn) admit() {
 	}
 }
 
-// headroom is how many sandboxes m must leave free when it starts: one for each
+// headroom is how many sandboxes a must leave free when it starts: one for each
 // level of subteams that it may lead. Otherwise parents could take them all, and
-// wait for children that can never start.
-func (tx *txn) headroom(m *member) int {
-	if !m.Allows("team_create", "") {
+// wait for children that can never start. Nearly every teammate may start a
+// flow, so that reserves nothing, and is refused if no sandbox is free.
+func (tx *txn) headroom(a *attempt) int {
+	if !a.grant.Allows("team_create", "") || a.member.Blueprint != nil {
 		return 0
 	}
-	return tx.levelsBelow(m.team)
+	return tx.levelsBelow(a.member.team)
 }
 
 // levelsBelow is how deep t's subteams may go. Each level keeps a sandbox alive.
@@ -110,22 +111,37 @@ func (tx *txn) start(a *attempt) {
 	if a.StartedAt.IsZero() {
 		a.StartedAt = tx.now
 	}
-	a.alive, a.kill = context.WithDeadline(context.Background(), claims.ExpiresAt)
 	tx.tokens[claims.ID] = a
 	tx.taint(a.member, a.Label)
 	tx.occupy(a, starting)
-	tx.countSandboxes(a.member.team, 1)
 
-	s, alive := tx.Supervisor, a.alive
-	s.runs.Go(func() { s.run(alive, a, claims) })
+	s, work := tx.Supervisor, tx.attend
+	if a.member.Blueprint != nil {
+		// Its token never leaves the daemon, so it need not be renewed.
+		a.alive, a.kill = context.WithCancel(context.Background())
+		work = s.delegate
+	} else {
+		a.alive, a.kill = context.WithDeadline(context.Background(), claims.ExpiresAt)
+		tx.sandboxes++
+	}
+	alive := a.alive
+	tx.spawn(a.member.team, func() { work(alive, a, claims) })
 }
 
-func (tx *txn) countSandboxes(t *team, n int) {
-	tx.sandboxes += n
-	for above := range t.lineage() {
-		above.sandboxes += n
-		above.changed.flash()
+// spawn runs work in a goroutine, for which Close and t's shutdown both wait.
+func (tx *txn) spawn(t *team, work func()) {
+	count := func(n int) {
+		for above := range t.lineage() {
+			above.busy += n
+			above.changed.flash()
+		}
 	}
+	count(1)
+	s := tx.Supervisor
+	s.busy.Go(func() {
+		work()
+		s.apply(func(*txn) { count(-1) })
+	})
 }
 
 // credential returns a's claims, delegated from its lead's and lasting as long
@@ -137,13 +153,12 @@ func (tx *txn) credential(a *attempt) (token.Claims, error) {
 	m, t := a.member, a.member.team
 	parent, err := t.Lead, error(nil)
 	if t.lead != nil {
-		// A subteam is open only while the attempt that made it is its lead's current one.
-		if parent, err = tx.credential(t.lead.current()); err != nil {
+		if parent, err = tx.credential(t.maker); err != nil {
 			return token.Claims{}, err
 		}
 	}
 	a.claims, err = parent.Delegate(token.Claims{
-		ID: token.NewID(), Subject: m.subject(), Team: t.id, Grant: m.Grant,
+		ID: token.NewID(), Subject: m.subject(), Team: t.id, Grant: a.grant,
 		IssuedAt: tx.now, ExpiresAt: t.deadline(),
 	})
 	return a.claims, err

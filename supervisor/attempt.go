@@ -11,6 +11,7 @@ import (
 	"navrad/internal/limits"
 	"navrad/internal/model"
 	"navrad/internal/store"
+	"navrad/supervisor/teamrun"
 	"navrad/token"
 )
 
@@ -38,11 +39,15 @@ var successors = map[state][]state{
 	stopping: {done, failed, queued}, // queued: see verdict.renew
 }
 
-// attempt is one teammate working on one message.
+// attempt is one teammate working on one message, or on one job of a run.
 type attempt struct {
 	store.Attempt
-	member  *member
-	changed beacon
+	member   *member
+	job      *teamrun.Job // nil for a message
+	run      *run         // its job's, if that is the daemon's own
+	grant    token.Grant
+	subteams []*team // that it made
+	changed  beacon
 
 	claims    token.Claims       // for its next sandbox; see txn.credential
 	alive     context.Context    // ends when its token dies
@@ -69,20 +74,37 @@ type attempt struct {
 
 func (a *attempt) state() state { return state(a.State) }
 
-// assign queues a task for m. It is the only way in which an attempt begins.
-func (tx *txn) assign(m *member, task string, label ifc.Label, sender string) {
+// overlaps reports whether a may run beside its teammate's earlier attempts. A
+// job remembers none of them, but a team takes one thing at a time: each would
+// need its own places under max_agents.
+func (a *attempt) overlaps() bool { return a.Job != "" && a.member.Blueprint == nil }
+
+// remedy ends the account of an attempt that was cut off with the daemon.
+func (a *attempt) remedy() string {
+	if a.Job != "" {
+		return "; its run will try again"
+	}
+	return "; send the message again"
+}
+
+func (m *member) newAttempt(label ifc.Label) *attempt {
+	return &attempt{member: m, grant: m.Grant, Attempt: store.Attempt{State: string(queued), Label: label}}
+}
+
+// assign queues a new attempt at a task. It is the only way in which one begins.
+func (tx *txn) assign(a *attempt, task, sender string) {
+	m := a.member
 	m.Messages++
-	id := store.AttemptID{Member: m.ID, Number: m.Messages}
-	a := &attempt{member: m, Attempt: store.Attempt{AttemptID: id, State: string(queued), Label: label, QueuedAt: tx.now}}
+	a.AttemptID, a.QueuedAt = store.AttemptID{Member: m.ID, Number: m.Messages}, tx.now
 	tx.enqueue(a)
 	tx.save(m.team, &m.Member, &a.Attempt)
-	tx.write(m.team, store.Text{AttemptID: id, Kind: store.Task, Body: task})
+	tx.write(m.team, store.Text{AttemptID: a.AttemptID, Kind: store.Task, Body: task})
 	tx.emit(m.team, event("attempt.queued", sender, m.Name, fmt.Sprintf("attempt %d", a.Number)))
 }
 
 func (tx *txn) enqueue(a *attempt) {
 	m := a.member
-	if m.attempts = append(m.attempts, a); len(m.attempts) == 1 {
+	if m.attempts = append(m.attempts, a); len(m.attempts) == 1 || a.overlaps() {
 		tx.fresh = append(tx.fresh, a)
 	}
 }
@@ -133,17 +155,16 @@ func (tx *txn) stopAll(m *member, v verdict) {
 
 // dismissSubteams shuts down the teams that a made, whose authority ends with it.
 func (tx *txn) dismissSubteams(a *attempt, v verdict) {
-	m := a.member
-	if v.renew || a != m.current() {
+	if v.renew {
 		return
 	}
 	if v.reason != reasonTimeout {
 		v = failure(reasonShutdown, "the attempt that led this subteam ended")
 	}
-	for _, sub := range m.subteams {
+	for _, sub := range a.subteams {
 		tx.shutDown(sub, v, "")
 	}
-	m.subteams = nil
+	a.subteams = nil
 }
 
 // end records the result of an attempt that has no agent running.
@@ -170,7 +191,7 @@ func (tx *txn) end(a *attempt, v verdict) {
 	tx.save(m.team, &m.Member)
 
 	at := slices.Index(m.attempts, a)
-	if m.attempts = slices.Delete(m.attempts, at, at+1); at == 0 && len(m.attempts) > 0 {
+	if m.attempts = slices.Delete(m.attempts, at, at+1); at == 0 && len(m.attempts) > 0 && !m.attempts[0].overlaps() {
 		tx.fresh = append(tx.fresh, m.attempts[0])
 	}
 }

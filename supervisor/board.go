@@ -29,10 +29,7 @@ func (c *Call) Publish(ctx context.Context, key, value string) (Published, error
 		if t.closed() {
 			return Published{}, t.errClosed()
 		}
-		author := leadName
-		if a != nil && a.member.team == t {
-			author = a.member.Name
-		}
+		author := c.name()
 		entry, err := t.board.Publish(blackboard.Entry{
 			Key: key, Size: len(value), Author: author, Writer: c.caller.Identity(),
 			TimestampSecs: t.elapsed(tx.now), Label: tx.stamp(c),

@@ -43,7 +43,9 @@ func (s *Supervisor) brief(ctx context.Context, a *attempt, claims token.Claims)
 		}
 		work.Model, work.ContextSize, work.Resume = a.model.Name, a.model.ContextSize, a.resumption()
 		work.MaxIterations = max(t.Budget.MaxIterations-a.Calls, 0)
-		work.ForceToolIterations = m.ForceToolIterations
+		if a.job == nil || a.job.Member != "" { // a planner or a synthesizer is given all that it needs
+			work.ForceToolIterations = m.ForceToolIterations
+		}
 		return nil
 	}); err != nil {
 		return sandbox.Spec{}, err
@@ -73,18 +75,21 @@ func (s *Supervisor) brief(ctx context.Context, a *attempt, claims token.Claims)
 			work.CognitiveCore, spec.Mounts = coreMount, []sandbox.Mount{{Source: core, Target: coreMount}}
 		}
 	}
+	if m.Instructions != "" {
+		work.PersonaPrompt = strings.TrimSpace(work.PersonaPrompt + "\n\n" + m.Instructions)
+	}
 	spec.Env, spec.Stdin, err = work.Encode()
 	return spec, err
 }
 
-// recall reads a's task, and its teammate's earlier tasks and answers. Since it
-// waits for the store, a is on disk before its sandbox is made.
+// recall reads a's task and, for a message, its teammate's earlier tasks and
+// answers. Since it waits for the store, a is on disk before its sandbox is made.
 func (s *Supervisor) recall(ctx context.Context, a *attempt) (work assignment.Assignment, err error) {
 	db := s.opts.Store
 	if err := s.settled(ctx, a.member.team); err != nil {
 		return work, err
 	}
-	if work.Task, err = db.Text(ctx, a.AttemptID, store.Task); err != nil {
+	if work.Task, err = db.Text(ctx, a.AttemptID, store.Task); err != nil || a.job != nil {
 		return work, err
 	}
 	size := 0

@@ -48,6 +48,13 @@ func (c Caller) Identity() string {
 	return c.attempt.member.identity()
 }
 
+func (c Caller) member() *member {
+	if c.attempt == nil {
+		return nil
+	}
+	return c.attempt.member
+}
+
 // Scope is like Identity, but new with each of a teammate's attempts.
 func (c Caller) Scope() string {
 	if c.attempt == nil {

@@ -14,15 +14,17 @@ import (
 	"navrad/internal/limits"
 	"navrad/internal/model"
 	"navrad/internal/store"
+	"navrad/supervisor/teamrun"
 	"navrad/token"
 )
 
 const (
-	auto     = "auto" // as a model or a locality
-	everyone = "*"    // as a recipient
-	leadName = "lead" // as an author
+	auto     = "auto"           // as a model or a locality
+	everyone = teamrun.Everyone // as a recipient
+	leadName = teamrun.Lead     // as an author or a recipient
 
-	maxBacklog = 10_000 // messages waiting for one teammate
+	maxBacklog      = 10_000 // messages waiting for one teammate
+	maxInstructions = 64 << 10
 )
 
 // MemberInfo describes a teammate as it was granted.
@@ -35,78 +37,98 @@ type MemberInfo struct {
 // Authority returns the most that a member of the call's team can be granted.
 func (c *Call) Authority() token.Grant { return c.team.authority() }
 
-// Add adds a teammate. The notes of want are passed on to the lead. Access: LeadsOnly.
-func (c *Call) Add(ctx context.Context, want MemberInfo) (MemberInfo, error) {
-	record, err := c.vet(ctx, &want)
-	if err != nil {
+// Add adds a teammate. The notes are passed on to the lead. Access: LeadsOnly.
+func (c *Call) Add(ctx context.Context, hire store.Hire, notes []string) (MemberInfo, error) {
+	t := c.team
+	if err := c.s.vet(ctx, &hire, c.Authority(), t.lead); err != nil {
 		return MemberInfo{}, err
 	}
+	if hire.UnknownModel != "" {
+		notes = append(notes, fallbackNote(hire.UnknownModel)+"; models_list shows the real ones")
+	}
 	return change(ctx, c, func(tx *txn) (MemberInfo, error) {
-		t := c.team
-		// A teammate is told its team's name and description.
-		record.Origin = tx.stamp(c).Join(t.Origin)
-		if err := t.accepting(tx.now); err != nil {
-			return MemberInfo{}, err
-		}
-		if old := t.byName[record.Name]; old != nil && !old.Removed {
-			return MemberInfo{}, fmt.Errorf("%s already has a teammate %q: message it, or choose another name", t.id, record.Name)
-		}
-		if record.Locality == config.Remote && record.Origin.Confidentiality > ifc.Public {
-			return MemberInfo{}, errRemote(record.Name, record.Origin)
-		}
-		if t.lead != nil && t.root.made >= maxMade {
-			return MemberInfo{}, errMadeTooMany
-		}
-		for above := range t.lineage() {
-			if above.agents >= above.Budget.MaxAgents {
-				return MemberInfo{}, fmt.Errorf("%s and its subteams already have max_agents, %d: message a teammate that exists, or free a place with team_remove",
-					above.id, above.Budget.MaxAgents)
-			}
-		}
-		tx.lastMember++
-		record.ID, record.Team, record.Label = tx.lastMember, t.ID, record.Origin
-		m := t.join(record)
-		tx.save(t, &m.Member)
-		tx.emit(t, event("teammate.added", c.caller.Claims.Subject, m.Name,
-			fmt.Sprintf("locality %s, operations %v, tools %v", m.Locality, m.Operations, m.Tools)))
-		return want, nil
+		err := tx.add(t, hire, tx.stamp(c), c.caller.Claims.Subject)
+		return MemberInfo{Name: hire.Name, Settings: hire.Settings, Notes: notes}, err
 	})
 }
 
-// vet fills in want's defaults, and makes the checks that need no lock.
-func (c *Call) vet(ctx context.Context, want *MemberInfo) (store.Member, error) {
-	if err := errors.Join(limits.Name("name", want.Name), want.Within(c.Authority())); err != nil {
-		return store.Member{}, err
+// add enrols a vetted teammate if t can take it, in its run too.
+func (tx *txn) add(t *team, hire store.Hire, label ifc.Label, actor string) error {
+	if err := t.accepting(tx.now); err != nil {
+		return err
+	}
+	if old := t.byName[hire.Name]; old != nil && !old.Removed {
+		return fmt.Errorf("%s already has a teammate %q: message it, or choose another name", t.id, hire.Name)
+	}
+	if err := errors.Join(cleared(hire, label.Join(t.Origin)), t.roomFor(1), t.run.flexible()); err != nil {
+		return err
+	}
+	if t.lead != nil && t.root.made >= maxMade {
+		return errMadeTooMany
+	}
+	t.run.join(tx.Supervisor, tx.enrol(t, hire, label, actor))
+	return nil
+}
+
+func cleared(hire store.Hire, label ifc.Label) error {
+	if hire.Locality == config.Remote && label.Confidentiality > ifc.Public {
+		return errRemote(hire.Name, label)
+	}
+	return nil
+}
+
+// roomFor refuses n more teammates in or below t if that would pass a max_agents.
+func (t *team) roomFor(n int) error {
+	for above := range t.lineage() {
+		if above.agents+n > above.Budget.MaxAgents {
+			return fmt.Errorf("%s and its subteams have %d teammates, and %d more would pass max_agents, %d: use one that exists, or free a place with team_remove",
+				above.id, above.agents, n, above.Budget.MaxAgents)
+		}
+	}
+	return nil
+}
+
+func (tx *txn) enrol(t *team, hire store.Hire, label ifc.Label, actor string) *member {
+	tx.lastMember++
+	label = label.Join(t.Origin) // a teammate is told its team's name and description
+	m := t.join(store.Member{ID: tx.lastMember, Team: t.ID, Hire: hire, Origin: label, Label: label})
+	tx.save(t, &m.Member)
+	tx.emit(t, event("teammate.added", actor, m.Name, fmt.Sprintf("locality %s, operations %v, tools %v", m.Locality, m.Operations, m.Tools)))
+	return m
+}
+
+// vet fills in the defaults of a hire for lead's team, and makes the checks that need no lock.
+func (s *Supervisor) vet(ctx context.Context, want *store.Hire, authority token.Grant, lead *member) error {
+	if err := errors.Join(
+		limits.Name("name", want.Name), want.Within(authority),
+		limits.Size("description", want.Description, limits.MaxDescription),
+		limits.Size("instructions", want.Instructions, maxInstructions),
+	); err != nil {
+		return err
 	}
 	if want.Name == everyone || strings.EqualFold(want.Name, leadName) || want.Name == hiddenName {
-		return store.Member{}, fmt.Errorf("the name %q is reserved: choose another", want.Name)
+		return fmt.Errorf("the name %q is reserved: choose another", want.Name)
 	}
 	if want.Persona != "" {
-		if _, err := c.s.opts.Personas.Prompt(want.Persona); err != nil {
-			return store.Member{}, err
+		if _, err := s.opts.Personas.Prompt(want.Persona); err != nil {
+			return err
 		}
 	}
 	want.Model, want.Locality = cmp.Or(want.Model, auto), cmp.Or(want.Locality, auto)
-	if lead := c.team.lead; lead != nil && lead.Locality == config.Local {
+	if lead != nil && lead.Locality == config.Local {
 		// Otherwise a local teammate could reach a remote model through a child.
 		if want.Locality == config.Remote {
-			return store.Member{}, errors.New("this team's lead has locality local, so its teammates cannot be remote: omit locality")
+			return errors.New("this team's lead has locality local, so its teammates cannot be remote: omit locality")
 		}
 		want.Locality = config.Local
 	}
 
-	record := store.Member{Name: want.Name, Settings: want.Settings}
-	c.s.opts.Models.Refresh(ctx)
-	choice, err := c.s.opts.Models.Choose(model.Need{Name: want.Model, Locality: (&member{Member: record}).locality()})
-	if err != nil {
-		return store.Member{}, err
+	s.opts.Models.Refresh(ctx)
+	choice, err := s.opts.Models.Choose(model.Need{Name: want.Model, Locality: (&member{Member: store.Member{Hire: *want}}).locality()})
+	if err == nil && want.Model != auto && !choice.Named {
+		want.UnknownModel, want.Model = clip.Head(want.Model, 2*limits.MaxName), auto
 	}
-	if want.Model != auto && !choice.Named {
-		record.UnknownModel = clip.Head(want.Model, 2*limits.MaxName)
-		record.Model, want.Model = auto, auto
-		want.Notes = append(want.Notes, fallbackNote(record.UnknownModel)+"; models_list shows the real ones")
-	}
-	return record, nil
+	return err
 }
 
 func fallbackNote(name string) string {
@@ -132,6 +154,10 @@ func (c *Call) Remove(ctx context.Context, name string) (Removal, error) {
 		if err != nil {
 			return Removal{}, err
 		}
+		if err := t.run.flexible(); err != nil {
+			return Removal{}, err
+		}
+		t.run.leave(m)
 		removal := Removal{Name: name, Removed: true, TasksAborted: len(m.attempts)}
 		tx.stopAll(m, failure(reasonTerminated, "removed from the team"))
 		m.Removed = true
@@ -178,7 +204,7 @@ func (c *Call) Message(ctx context.Context, to, text string) (Delivery, error) {
 			}
 		}
 		for _, m := range recipients {
-			tx.assign(m, text, label, c.caller.Claims.Subject)
+			tx.assign(m.newAttempt(label), text, c.caller.Claims.Subject)
 		}
 		return Delivery{Recipients: shown}, nil
 	})

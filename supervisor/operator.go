@@ -6,15 +6,17 @@ import (
 	"fmt"
 
 	"navrad/ifc"
+	"navrad/internal/leads"
 	"navrad/internal/store"
 	"navrad/token"
 )
 
-const operator = "operator" // as an actor in events
+const operator = leads.Operator
 
 // Target names something in a team for the operator: a teammate's result, a
-// blackboard entry, or with neither the team itself.
+// blackboard entry, or with neither the team itself. Or it names a run, alone.
 type Target struct {
+	Run      string `json:"run,omitempty"`
 	Team     string `json:"team"`
 	Teammate string `json:"teammate,omitempty"`
 	Attempt  int    `json:"attempt,omitempty"` // 0: the latest to end
@@ -24,6 +26,8 @@ type Target struct {
 
 func (t Target) String() string {
 	switch {
+	case t.Run != "":
+		return t.Run
 	case t.Key != "":
 		return fmt.Sprintf("key %q, seq %d", t.Key, t.Seq)
 	case t.Teammate != "":
@@ -37,12 +41,25 @@ type Inspection struct {
 	Status *Status `json:"status,omitempty"`
 	Result *Result `json:"result,omitempty"`
 	Entry  *Entry  `json:"entry,omitempty"`
+	Run    *Run    `json:"run,omitempty"`
 }
 
-// operate returns a Call that sees everything in the target's team and takes on
-// no label. It fills in the target's attempt.
+// Operator returns the caller that leads every team, and may see anything. It
+// must be reachable only by the operator.
+func (s *Supervisor) Operator() Caller {
+	root := s.opts.Key.Root()
+	claims := token.Claims{ID: operator, Subject: operator, Chain: []string{root.ID}, Grant: root.Grant, Clearance: ifc.Secret}
+	return Caller{Claims: claims, operator: true}
+}
+
+// operatorIn returns a Call that need not End: the operator takes on no label.
+func (s *Supervisor) operatorIn(t *team) *Call {
+	return &Call{s: s, caller: s.Operator(), team: t, Reader: &ifc.Reader{Clearance: ifc.Secret}}
+}
+
+// operate returns the operator's Call in the target's team, and fills in the target's attempt.
 func (s *Supervisor) operate(target *Target, unended bool) (c *Call, m *member, err error) {
-	c = &Call{s: s, caller: Caller{Claims: token.Claims{ID: operator, Subject: operator}, operator: true}, Reader: &ifc.Reader{Clearance: ifc.Secret}}
+	c = s.operatorIn(nil)
 	_, err = s.transact(func(tx *txn) error {
 		if c.team = tx.teams[target.Team]; c.team == nil {
 			return fmt.Errorf("there is no team %q: team ids look like team-1, and navrad audit shows them", target.Team)
@@ -71,6 +88,9 @@ func (s *Supervisor) audit(ctx context.Context, t *team, kind string, target Tar
 
 // Inspect shows the operator a target, whatever its label. It is audited.
 func (s *Supervisor) Inspect(ctx context.Context, target Target) (Inspection, error) {
+	if target.Run != "" {
+		return s.inspectRun(ctx, target)
+	}
 	c, _, err := s.operate(&target, false)
 	if err != nil {
 		return Inspection{}, err
@@ -95,6 +115,15 @@ func (s *Supervisor) Inspect(ctx context.Context, target Target) (Inspection, er
 	return seen, err
 }
 
+// Stop shuts down any team, as its lead would.
+func (s *Supervisor) Stop(ctx context.Context, team string) (Closure, error) {
+	c, _, err := s.operate(&Target{Team: team}, false)
+	if err != nil {
+		return Closure{}, err
+	}
+	return c.Shutdown(ctx)
+}
+
 // Transcript shows the operator an attempt's model calls, by default those of
 // the teammate's current or latest. It is audited.
 func (s *Supervisor) Transcript(ctx context.Context, target Target) ([]store.Turn, error) {
@@ -110,9 +139,12 @@ func (s *Supervisor) Transcript(ctx context.Context, target Target) ([]store.Tur
 	return s.opts.Store.Transcript(ctx, store.AttemptID{Member: m.ID, Number: target.Attempt})
 }
 
-// Release opens one result or entry to readers of any clearance, and returns
+// Release opens one result, entry or run to readers of any clearance, and returns
 // exactly which. Its author keeps its label. It is audited.
 func (s *Supervisor) Release(ctx context.Context, target Target) (Target, error) {
+	if target.Run != "" {
+		return s.releaseRun(ctx, target)
+	}
 	c, m, err := s.operate(&target, false)
 	if err != nil {
 		return target, err

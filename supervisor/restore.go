@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"navrad/internal/store"
+	"navrad/supervisor/taskboard"
 )
 
 // restore rebuilds the teams from the store and reconciles them with a world in
@@ -17,12 +18,20 @@ func (s *Supervisor) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	boards := map[int][]taskboard.Entry{}
+	for _, r := range saved.Runs {
+		if !r.State.Status.Ended() {
+			if boards[r.ID], err = s.opts.Store.RunTasks(ctx, r.ID); err != nil {
+				return err
+			}
+		}
+	}
 	return s.opts.Store.Wait(ctx, s.apply(func(tx *txn) {
 		teams, unended := tx.rebuild(saved)
 		for _, a := range unended {
-			if a.state() != queued {
+			if a.state() != queued || a.Job != "" {
 				a.State = string(stopping) // whatever it was doing, its token is dead
-				tx.end(a, failure(reasonLost, "navrad was stopped abruptly while it ran; send the message again"))
+				tx.end(a, failure(reasonLost, "navrad was stopped abruptly while it ran"+a.remedy()))
 			}
 		}
 		for _, lead := range leads {
@@ -33,16 +42,23 @@ func (s *Supervisor) restore(ctx context.Context) error {
 		for _, t := range teams {
 			if t.lead != nil {
 				tx.shutDown(t, failure(reasonShutdown, "the attempt that led this subteam ended"), "")
-				t.lead.subteams = nil
 			} else if !t.closed() {
 				tx.watchDeadline(t)
 			}
+			if t.run.open() {
+				if t.run.tasks = boards[t.run.ID]; !s.opts.Transient {
+					tx.drive(t.run)
+				}
+			}
+		}
+		if s.opts.Transient {
+			tx.fresh = nil
 		}
 	}))
 }
 
 func (tx *txn) rebuild(saved store.State) (teams []*team, unended []*attempt) {
-	tx.lastTeam, tx.lastMember = saved.LastTeam, saved.LastMember
+	tx.lastTeam, tx.lastMember, tx.lastRun = saved.LastTeam, saved.LastMember, saved.LastRun
 	for _, record := range saved.Accounts {
 		tx.accountOf(record.Lead).Account = record
 	}
@@ -66,7 +82,7 @@ func (tx *txn) rebuild(saved store.State) (teams []*team, unended []*attempt) {
 			m.last = record
 			continue
 		}
-		a := &attempt{Attempt: record, member: m}
+		a := &attempt{Attempt: record, member: m, grant: m.Grant}
 		tx.enqueue(a)
 		unended = append(unended, a)
 	}
@@ -74,7 +90,14 @@ func (tx *txn) rebuild(saved store.State) (teams []*team, unended []*attempt) {
 		byID[record.Team].board.Restore(record.Entry)
 	}
 	for _, record := range saved.Cursors {
-		byID[record.Team].board.Advance(record.Reader, record.Seq)
+		if t := byID[record.Team]; record.Mail {
+			t.mailRead[record.Reader] = record.Seq
+		} else {
+			t.board.Advance(record.Reader, record.Seq)
+		}
+	}
+	for _, record := range saved.Runs {
+		tx.linkRun(record, byID[record.Team])
 	}
 	return teams, unended
 }

@@ -55,7 +55,7 @@ func (m *member) glance(reader Caller, name string, n int) pendingResult {
 	at := slices.IndexFunc(m.attempts, func(a *attempt) bool { return n == 0 || a.Number == n })
 	switch {
 	case at > 0:
-		r.Detail = string(queued)
+		r.Detail = m.attempts[at].detail()
 	case at == 0:
 		r.Attempt = m.current().Number
 	case n > 0:
@@ -140,22 +140,26 @@ type WaitRequest struct {
 type Waited struct {
 	TimedOut bool     `json:"timed_out"`
 	Members  []Result `json:"members"`
+	Run      *Run     `json:"run,omitempty"`
+	Unread   bool     `json:"unread_messages,omitempty"` // team_read_messages has news
 }
 
-// Wait returns as soon as the teammates have finished. Access: LeadsOnly.
+// Wait returns as soon as the teammates, or with none named the run too, have finished. Access: LeadsOnly.
 func (c *Call) Wait(ctx context.Context, req WaitRequest) (Waited, error) {
 	t := c.team
 	waitCtx, cancel := context.WithTimeout(ctx, req.Timeout)
 	defer cancel()
 
 	var results []pendingResult
-	var timedOut bool
+	var timedOut, unread bool
+	var latest *run
 	look := func(tx *txn) (bool, error) {
 		members, err := req.members(t, c.Reader)
 		if err = errors.Join(tx.check(c.caller), err); err != nil {
 			return false, err
 		}
-		if req.satisfied(c.caller, members) {
+		latest, unread = t.run, t.Mailbox.ForLead > t.mailRead[c.caller.Identity()]
+		if !(req.whole() && latest.open()) && req.satisfied(c.caller, members) {
 			timedOut = false
 		} else if tx.yield(c.caller); !timedOut {
 			return false, nil
@@ -175,7 +179,12 @@ func (c *Call) Wait(ctx context.Context, req WaitRequest) (Waited, error) {
 	if err != nil {
 		return Waited{}, err
 	}
-	return c.report(ctx, results, timedOut)
+	waited, err := c.report(ctx, results, timedOut)
+	if waited.Unread = unread; err == nil && latest != nil {
+		waited.Run = new(Run)
+		*waited.Run, err = c.describe(ctx, latest, func(string) bool { return req.whole() && !timedOut })
+	}
+	return waited, err
 }
 
 func (c *Call) report(ctx context.Context, results []pendingResult, timedOut bool) (Waited, error) {
@@ -198,8 +207,12 @@ func (c *Call) report(ctx context.Context, results []pendingResult, timedOut boo
 	return waited, nil
 }
 
+func (req WaitRequest) whole() bool {
+	return len(req.Teammates) == 0 || slices.Contains(req.Teammates, everyone)
+}
+
 func (req WaitRequest) members(t *team, r *ifc.Reader) ([]*member, error) {
-	if len(req.Teammates) == 0 || slices.Contains(req.Teammates, everyone) {
+	if req.whole() {
 		return t.members, nil
 	}
 	var members []*member

@@ -3,109 +3,272 @@ package supervisor
 import (
 	"context"
 	"errors"
-	"time"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 
-	"go.uber.org/zap"
-
-	"navrad/sandbox"
+	"navrad/ifc"
+	"navrad/internal/config"
+	"navrad/internal/limits"
+	"navrad/internal/store"
+	"navrad/supervisor/taskboard"
+	"navrad/supervisor/teamrun"
 	"navrad/token"
 )
 
-const (
-	// driverTimeout bounds a driver call that must outlive its attempt.
-	driverTimeout = time.Minute
+// run is a teamrun.Team whose agents are a team's members, and whose store and
+// bus are the daemon's. Once it has ended, all but its IDs and status are read
+// from the store. The methods that say so accept a nil run.
+type run struct {
+	store.Run
+	id   string
+	team *team
 
-	// slack puts an agent's and a sandbox's own deadlines after the daemon's, so
-	// that they act only if the daemon cannot.
-	slack = time.Second
-)
+	tasks    []taskboard.Entry // as last saved; replaced, never changed
+	revision int               // of tasks and State
 
-// run sees one sandbox through. alive ends when a's token dies. The result is
-// handed over before the sandbox is removed, which can take longer than the work.
-func (s *Supervisor) run(alive context.Context, a *attempt, claims token.Claims) {
-	var exit sandbox.Exit
-	var v verdict
-	box, err := s.launch(alive, a, claims)
-	if errors.As(err, new(modelError)) {
-		v = failure(reasonModelError, err.Error())
-	} else if err != nil {
-		v = failure(reasonCrashed, "the sandbox did not start").because(err.Error())
-	} else if exit, err = box.Wait(alive); err != nil {
-		v = failure(reasonLost, "navrad lost sight of the sandbox").because(err.Error())
-	} else {
-		v = judge(exit)
-	}
-	overdue := errors.Is(alive.Err(), context.DeadlineExceeded)
-	s.apply(func(tx *txn) {
-		switch {
-		case a.state() == stopping:
-		case overdue && v.state != done:
-			tx.stop(a, tx.lapse(a))
-		default:
-			tx.stop(a, a.refine(v))
-		}
-	})
-	if box != nil && err != nil {
-		exit = s.halt(box)
-	}
-
-	// A model call that was cut short still has tokens and text to record.
-	_ = s.await(context.Background(), &a.changed, func(tx *txn) (bool, error) {
-		if a.calling {
-			return false, nil
-		}
-		if a.verdict.state == failed {
-			a.Stderr = string(exit.Stderr)
-		}
-		tx.end(a, a.verdict)
-		return true, nil
-	})
-
-	if box != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), driverTimeout)
-		defer cancel()
-		if err := box.Remove(ctx); err != nil {
-			s.opts.Log.Error("could not remove a sandbox; the next start will", zap.String("sandbox", box.ID()), zap.Error(err))
-		}
-	}
-	s.apply(func(tx *txn) { tx.countSandboxes(a.member.team, -1) })
+	// These are set while it is being driven.
+	engine  *teamrun.Team
+	cancel  context.CancelCauseFunc
+	working map[string]*attempt // by task ID; under "" is the planner's or the synthesizer's
+	asks    []*ask
 }
 
-func (s *Supervisor) launch(alive context.Context, a *attempt, claims token.Claims) (sandbox.Sandbox, error) {
-	spec, err := s.brief(alive, a, claims)
-	if err != nil {
-		return nil, err
+// RunRequest asks a team to take on an objective.
+type RunRequest struct {
+	Objective string
+	store.Procedure
+}
+
+// Started names a run that has begun.
+type Started struct {
+	RunID  string         `json:"run_id"`
+	Status teamrun.Status `json:"status"`
+}
+
+// Run starts a run, and returns at once. Access: LeadsOnly.
+func (c *Call) Run(ctx context.Context, req RunRequest) (Started, error) {
+	if err := req.check(); err != nil {
+		return Started{}, err
 	}
-	box, err := s.opts.Driver.Start(alive, spec)
-	if err != nil {
-		return nil, err
-	}
-	s.apply(func(tx *txn) {
-		a.sandboxID = box.ID()
-		tx.arrive(a)
+	return change(ctx, c, func(tx *txn) (Started, error) {
+		t := c.team
+		switch err := t.accepting(tx.now); {
+		case err != nil:
+			return Started{}, err
+		case t.run.open():
+			return Started{}, fmt.Errorf("%s is busy with %s: wait for it with team_wait, or make another team", t.id, t.run.id)
+		case t.lead != nil && t.root.made >= maxMade:
+			return Started{}, errMadeTooMany
+		}
+		for _, name := range []string{req.Planner, req.Synthesizer} {
+			if name == "" && len(t.members) > 0 {
+				continue
+			} else if _, err := t.member(name, c.Reader); err != nil {
+				return Started{}, err
+			}
+		}
+		r := tx.begin(c, t, req)
+		return Started{RunID: r.id, Status: r.State.Status}, nil
 	})
-	return box, nil
 }
 
-// halt stops a sandbox that may still be running, and returns what it wrote.
-func (s *Supervisor) halt(box sandbox.Sandbox) sandbox.Exit {
-	ctx, cancel := context.WithTimeout(context.Background(), s.grace()+driverTimeout)
-	defer cancel()
-	var exit sandbox.Exit
-	err := box.Stop(ctx, s.grace())
-	if err == nil {
-		exit, err = box.Wait(ctx)
+func (req RunRequest) check() error {
+	if strings.TrimSpace(req.Objective) == "" {
+		return errors.New("objective is empty: say what the team should achieve")
 	}
+	if len(req.Plan) > taskboard.MaxTasks {
+		return fmt.Errorf("the plan has %d tasks, over the limit of %d: split it into several runs", len(req.Plan), taskboard.MaxTasks)
+	}
+	for i, task := range req.Plan {
+		if strings.TrimSpace(task.Text) == "" {
+			return fmt.Errorf("task %d of the plan is empty: say what is to be done", i+1)
+		} else if err := limits.Size(fmt.Sprintf("task %d of the plan", i+1), task.Text+task.Context, limits.MaxText); err != nil {
+			return err
+		}
+	}
+	return errors.Join(limits.Size("objective", req.Objective, limits.MaxText), req.Options.Check())
+}
+
+// begin records a run of t, which has members and no open run, and sets it going.
+func (tx *txn) begin(c *Call, t *team, req RunRequest, notes ...string) *run {
+	label, actor := tx.stamp(c), c.caller.Claims.Subject
+	for role, name := range map[string]*string{"planner": &req.Planner, "synthesizer": &req.Synthesizer} {
+		if m := t.byName[role]; *name == "" && m != nil && !m.Removed && !req.Flow {
+			*name = role
+		}
+	}
+	if !req.Flow && (req.Synthesizer == "" || req.Planner == "" && len(req.Plan) == 0) {
+		tx.enrol(t, t.standInHire(), label, actor)
+	}
+	tx.lastRun++
+	r := tx.linkRun(store.Run{ID: tx.lastRun, Team: t.ID, Procedure: req.Procedure, TokensBefore: t.TokensUsed}, t)
+	r.State = teamrun.State{
+		TeamID: r.id, Objective: teamrun.Text{Body: req.Objective, Label: label}, Status: teamrun.Planning,
+		Notes: notes, Origin: label, Label: label, StartedAt: tx.now,
+	}
+	tx.save(t, &r.Run)
+	tx.emit(t, event("run.planning", actor, r.id, ""))
+	tx.drive(r)
+	return r
+}
+
+// standInHire is the lead's stand-in. It has no tools, and it is local if the
+// team is, so that a run sends nothing where its members would not.
+func (t *team) standInHire() store.Hire {
+	settings := store.Settings{Model: auto, Locality: config.Local, Grant: token.Grant{Operations: []string{}, Tools: []string{}}}
+	if slices.ContainsFunc(t.members, func(m *member) bool { return m.Locality != config.Local }) {
+		settings.Locality = auto
+	}
+	return store.Hire{Name: leadName, Settings: settings}
+}
+
+func (tx *txn) linkRun(record store.Run, t *team) *run {
+	t.run = &run{Run: record, id: "run-" + strconv.Itoa(record.ID), team: t}
+	tx.runs[t.run.id] = t.run
+	if t.lead != nil {
+		t.root.made++
+	}
+	return t.run
+}
+
+// drive carries r on from its saved state, in a goroutine of its own.
+func (tx *txn) drive(r *run) {
+	state := r.State
+	state.Tasks = r.tasks
+	engine, err := teamrun.New(tx.configure(r))
 	if err != nil {
-		s.opts.Log.Warn("could not stop a sandbox", zap.String("sandbox", box.ID()), zap.Error(err))
+		tx.abandon(r, err)
+		return
 	}
-	return exit
+	ctx, cancel := context.WithCancelCause(context.Background())
+	r.engine, r.cancel, r.working = engine, cancel, map[string]*attempt{}
+	if err := r.team.accepting(tx.now); err != nil {
+		cancel(err)
+	}
+	s := tx.Supervisor
+	tx.spawn(r.team, func() {
+		defer cancel(nil)
+		err := engine.Restore(context.WithoutCancel(ctx), state)
+		if err == nil {
+			_, err = engine.Resume(ctx)
+		}
+		s.apply(func(tx *txn) {
+			if r.open() && !tx.closing {
+				tx.abandon(r, err)
+			}
+		})
+	})
 }
 
-// lapse is the verdict on an attempt whose token has expired.
-func (tx *txn) lapse(a *attempt) verdict {
-	if t := a.member.team; !tx.now.Before(t.deadline()) {
-		return t.timedOut()
+// configure casts the members of r's team in their roles.
+func (tx *txn) configure(r *run) teamrun.Config {
+	s, t, options := tx.Supervisor, r.team, r.Options
+	// Tasks that waited for the server's slots would start in order of arrival, not of need.
+	options.MaxConcurrency = min(options.MaxConcurrency, s.opts.Config.Budget.MaxParallel)
+	cfg := teamrun.Config{ID: r.id, Options: &options, Store: runStore{s, r}, Bus: mailbox{s, t}}
+
+	cfg.Approve = func(ctx context.Context, a teamrun.Approval) error { return s.askOperator(ctx, r, a) }
+	if t.standIn != nil {
+		cfg.LeadAgent = worker{s, t.standIn, r}
 	}
-	return verdict{renew: true}
+	if m := t.byName[r.Planner]; m != nil {
+		cfg.PlannerAgent = worker{s, m, r}
+	}
+	if m := t.byName[r.Synthesizer]; m != nil {
+		cfg.SynthesizerAgent = worker{s, m, r}
+	}
+	if len(r.Plan) > 0 || len(r.tasks) > 0 {
+		cfg.Planner = teamrun.Fixed(r.Plan...)
+	}
+	if r.Flow {
+		cfg.Synthesizer = teamrun.Digest
+		cfg.Hooks = append(cfg.Hooks, func(_ context.Context, e teamrun.Event) {
+			if e.Kind == teamrun.TaskAdded {
+				s.apply(func(tx *txn) { tx.hireSpecialist(r, e.Task) })
+			}
+		})
+	}
+
+	// A planner or a synthesizer takes tasks only if a plan names it, or nobody else can.
+	named := map[string]bool{}
+	for _, task := range r.Plan {
+		named[task.Member] = true
+	}
+	for _, task := range r.tasks {
+		named[task.Member] = true
+	}
+	takers := slices.DeleteFunc(slices.Clone(t.members), func(m *member) bool {
+		return (m.Name == r.Planner || m.Name == r.Synthesizer) && !named[m.Name]
+	})
+	if len(takers) == 0 {
+		takers = t.members
+	}
+	for _, m := range takers {
+		cfg.Members = append(cfg.Members, s.cast(m, r))
+	}
+	return cfg
+}
+
+// cast returns m as a member of r, or with no r of a run outside the daemon.
+func (s *Supervisor) cast(m *member, r *run) teamrun.Member {
+	about := m.Description
+	if about == "" && m.Blueprint != nil {
+		about = m.Blueprint.Description
+	} else if about == "" {
+		about = s.opts.Personas.Mandate(m.Persona)
+	}
+	return teamrun.Member{ID: m.Name, Description: about, Origin: m.Origin, PublicOnly: m.clearance() == ifc.Public, Agent: worker{s, m, r}}
+}
+
+// hireSpecialist adds the persona that a flow's generated task names, with the
+// rights of the task's author. If it cannot, the run reports who took the task.
+func (tx *txn) hireSpecialist(r *run, task taskboard.Entry) {
+	t := r.team
+	if t.byName[task.Member] != nil || task.Member == leadName || tx.opts.Personas.Mandate(task.Member) == "" {
+		return
+	}
+	for _, author := range r.tasks {
+		if m := t.byName[author.Owner]; m != nil && author.Plans && slices.Contains(task.DependsOn, author.ID) {
+			hire := m.Hire
+			hire.Name, hire.Persona = task.Member, task.Member
+			_ = tx.add(t, hire, task.Origin, r.id)
+			return
+		}
+	}
+}
+
+// open reports whether r, which may be nil, has yet to end.
+func (r *run) open() bool { return r != nil && !r.State.Status.Ended() }
+
+func (r *run) driven() bool { return r != nil && r.engine != nil }
+
+// stop has r, which may be nil, end as failed.
+func (r *run) stop(why error) {
+	if r.driven() {
+		r.cancel(why)
+	}
+}
+
+// flexible returns why members cannot come and go during r, which may be nil.
+func (r *run) flexible() error {
+	if r.open() && !r.Options.AllowDynamicMemberRegistration {
+		return fmt.Errorf("%s was started with allow_dynamic_member_registration off: wait for it to end", r.id)
+	}
+	return nil
+}
+
+// join and leave keep the members of r, which may be nil, in step with its team's.
+// The engine refuses only what the team already has, or one who takes no tasks.
+func (r *run) join(s *Supervisor, m *member) {
+	if r.driven() {
+		_ = r.engine.Add(s.cast(m, r))
+	}
+}
+
+func (r *run) leave(m *member) {
+	if r.driven() {
+		_ = r.engine.Remove(m.Name)
+	}
 }

@@ -1,10 +1,23 @@
 package supervisor
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
 	"navrad/ifc"
+	"navrad/internal/clip"
+	"navrad/internal/limits"
+	"navrad/internal/store"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
 )
+
+const maxTaskHead = 200 // bytes of a task that a list shows
 
 // Run is a snapshot of a run, as far as its reader may see it.
 type Run struct {
@@ -51,35 +64,163 @@ type TaskStatus struct {
 	ElapsedSecs float64         `json:"elapsed_secs"`
 }
 
-// Sighting is the operator's view of a run under way.
-type Sighting struct {
-	Run
-	Revision int       `json:"revision"`          // rises with each change to the board
-	Activity string    `json:"activity"`          // planning or synthesizing, while an agent does that
-	Pending  []Pending `json:"pending,omitempty"` // what waits for approval
-	Mode     string    `json:"mode"`              // where its teammates run
-	Models   []string  `json:"models"`            // those that they have used
-	Warnings []string  `json:"warnings,omitempty"`
+// snapshot is a run as it stood, whatever its labels.
+type snapshot struct {
+	store.Run
+	tasks    []taskboard.Entry
+	revision int
+	live     map[string]TaskStatus // by task ID: the Detail and TokensUsed that no entry has yet
+	at       time.Time
 }
 
-// WatchRequest asks for a Sighting once its revision has passed After, or the time is up.
-type WatchRequest struct {
-	Run       string `json:"run"`
-	After     int    `json:"after"`
-	TimeoutMS int    `json:"timeout_ms"`
+// snapshot returns once what it found is on disk.
+func (s *Supervisor) snapshot(ctx context.Context, r *run) (seen snapshot, err error) {
+	s.apply(func(tx *txn) {
+		seen = snapshot{Run: r.Run, tasks: r.tasks, revision: r.revision, live: map[string]TaskStatus{}, at: tx.now}
+		seen.TokensAfter = r.team.TokensUsed
+		for id, a := range r.working {
+			if a.EndedAt.IsZero() {
+				seen.live[id] = TaskStatus{Detail: a.detail(), TokensUsed: a.Tokens}
+			}
+		}
+		for _, a := range r.asks {
+			seen.live[a.TaskID] = TaskStatus{Detail: string(teamrun.AwaitingApproval)}
+		}
+	})
+	if err = s.settled(ctx, r.team); err != nil || !seen.State.Status.Ended() {
+		return seen, err
+	}
+	if seen.Run, err = s.opts.Store.Run(ctx, seen.ID); err == nil {
+		seen.tasks, err = s.opts.Store.RunTasks(ctx, seen.ID)
+	}
+	return seen, err
 }
 
-// Pending is a plan or a task that waits for the operator.
-type Pending struct {
-	RunID  string `json:"run_id"`
-	TeamID string `json:"team_id"`
-	teamrun.Approval
+// describe shows r to the caller, with the outputs of the tasks that it wants.
+func (c *Call) describe(ctx context.Context, r *run, wanted func(task string) bool) (Run, error) {
+	seen, err := c.s.snapshot(ctx, r)
+	if err != nil {
+		return Run{}, err
+	}
+	return c.render(r, seen, wanted), nil
 }
 
-// Decision is the operator's answer to a Pending.
-type Decision struct {
-	Run    string `json:"run"`            // a run's ID, or its team's
-	Task   string `json:"task,omitempty"` // may be "" if only one thing waits
-	Reject bool   `json:"reject,omitempty"`
-	Reason string `json:"reason,omitempty"`
+func (c *Call) render(r *run, seen snapshot, wanted func(task string) bool) Run {
+	admit := func(label ifc.Label) bool {
+		if seen.Released {
+			label = label.Released()
+		}
+		return c.Reader.Admit(label)
+	}
+	elapsed := func(from, to time.Time) float64 {
+		if from.IsZero() {
+			return 0
+		}
+		return float64(cmp.Or(to, seen.at).Sub(from).Milliseconds()) / 1000
+	}
+	state := seen.State
+	view := Run{RunID: r.id, Tasks: []TaskStatus{}, Progress: Progress{
+		TeamID: r.team.id, Status: state.Status, Label: state.Label, Rounds: state.Rounds,
+		TokensUsed: seen.TokensAfter - seen.TokensBefore, ElapsedSecs: elapsed(state.StartedAt, state.EndedAt),
+	}}
+	if admit(state.Origin) {
+		view.Notes = slices.Clone(state.Notes)
+	}
+	if state.Status.Ended() && admit(state.Label) {
+		view.Output, view.Error = state.Output, state.Error
+	} else if state.Status.Ended() {
+		view.Withheld, view.Output = true, c.Withheld("This answer", state.Label, r.id).Error()
+	}
+
+	shown, room := c.roster(), limits.MaxRequest
+	for _, task := range seen.tasks {
+		status := seen.live[task.ID]
+		status.ID, status.Status, status.Cause, status.Label = hiddenName, task.State, task.Cause, task.Label
+		status.TokensUsed += task.Tokens
+		status.ElapsedSecs = elapsed(task.StartedAt, task.EndedAt)
+		if admit(task.Origin) {
+			status.ID, status.Member, status.Task, status.DependsOn = task.ID, shown(task), clip.Head(task.Text, maxTaskHead), task.DependsOn
+		}
+		output := ""
+		if wanted(task.ID) {
+			output = task.Output
+		}
+		// Only what is shown is taken on, so that watching a run taints nobody.
+		if status.Withheld = output+task.Reason != "" && !admit(task.Label); !status.Withheld {
+			status.Reason = task.Reason
+			if len(output) <= room {
+				status.Output, room = output, room-len(output)
+			} else if room = 0; !slices.Contains(view.Notes, noRoom) {
+				view.Notes = append(view.Notes, noRoom)
+			}
+		}
+		view.Tasks = append(view.Tasks, status)
+	}
+	return view
+}
+
+const noRoom = "the later tasks' outputs did not fit this answer: flow_result gives one by its node_id"
+
+// roster returns a function that names a task's member, as far as the caller may know.
+func (c *Call) roster() func(taskboard.Entry) string {
+	origins := map[string]ifc.Label{}
+	c.s.apply(func(*txn) {
+		for name, m := range c.team.byName {
+			origins[name] = m.Origin
+		}
+	})
+	return func(task taskboard.Entry) string {
+		name := cmp.Or(task.Owner, task.Member)
+		return shownName(name, origins[name], c.Reader)
+	}
+}
+
+// FlowRequest asks after any run that the caller leads.
+type FlowRequest struct {
+	ID      string
+	Node    string        // if set, the answer is this task's
+	Outputs bool          // of the tasks, once the run has ended
+	Wait    time.Duration // for the run, or the node, to end
+}
+
+// Flow returns where a run stands. It makes that run's team the call's. Access: Anyone.
+func (c *Call) Flow(ctx context.Context, req FlowRequest) (Flow, error) {
+	id, node := strings.TrimSpace(req.ID), strings.ToLower(strings.TrimSpace(req.Node))
+	var r *run
+	c.s.apply(func(tx *txn) { r = tx.runs[id] })
+	if r == nil || !c.caller.leads(r.team) {
+		return Flow{}, fmt.Errorf("you have no flow %.80q: give the flow_id or run_id that you were given when you started it", id)
+	}
+	c.team = r.team
+
+	waitCtx, cancel := context.WithTimeout(ctx, req.Wait)
+	defer cancel()
+	if err := c.s.await(waitCtx, &r.team.changed, func(tx *txn) (bool, error) {
+		ended := !r.open() || node != "" && slices.ContainsFunc(r.tasks, func(task taskboard.Entry) bool { return task.ID == node && task.State.Ended() })
+		if !ended {
+			tx.yield(c.caller)
+		}
+		return ended, tx.check(c.caller)
+	}); err != nil && (ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded)) {
+		return Flow{}, err
+	}
+	seen, err := c.s.snapshot(ctx, r)
+	if err != nil {
+		return Flow{}, err
+	}
+	view := c.render(r, seen, func(task string) bool { return task == node || node == "" && req.Outputs && seen.State.Status.Ended() })
+	flow := Flow{FlowID: view.RunID, Progress: view.Progress, Nodes: view.Tasks}
+	if node == "" || len(view.Tasks) == 0 && !view.Status.Ended() {
+		return flow, nil
+	}
+	at := slices.IndexFunc(view.Tasks, func(task TaskStatus) bool { return task.ID == node })
+	if at < 0 {
+		return Flow{}, fmt.Errorf("%s has no node %.80q: flow_status lists them", r.id, req.Node)
+	}
+	task := view.Tasks[at]
+	flow.Nodes, flow.Output, flow.Label, flow.Withheld = []TaskStatus{task}, task.Output, task.Label, task.Withheld
+	if task.Withheld {
+		flow.Output = c.Withheld("This output", task.Label, r.id).Error()
+	}
+	return flow, nil
 }

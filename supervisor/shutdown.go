@@ -42,7 +42,7 @@ func (c *Call) Shutdown(ctx context.Context) (Closure, error) {
 	defer cancel()
 	if err := c.s.await(waitCtx, &t.changed, func(tx *txn) (bool, error) {
 		closure.TokensUsed, closure.BlackboardEntries, closure.DurationSecs = t.TokensUsed, t.board.Len(), t.elapsed(tx.now)
-		return t.sandboxes == 0, nil
+		return t.busy == 0, nil
 	}); err != nil {
 		return Closure{}, fmt.Errorf("%s is shut down, but its sandboxes are still stopping: call team_shutdown again to wait for them", t.id)
 	}
@@ -60,7 +60,7 @@ func (c *Call) list(closure *Closure) {
 			closure.MembersRemoved = append(closure.MembersRemoved, name)
 			if a := t.members[i].current(); a != nil {
 				closure.TasksAborted = append(closure.TasksAborted, name)
-				if contained && a.state() != queued {
+				if contained && a.state() != queued && a.member.Blueprint == nil {
 					closure.ContainersStopped = append(closure.ContainersStopped, name)
 				}
 			}
@@ -82,9 +82,15 @@ func (tx *txn) shutDown(top *team, v verdict, actor string) {
 		tx.emit(t, event("team.shut_down", actor, t.Name, v.why))
 	}
 	for _, t := range teams {
-		for _, m := range t.members {
-			tx.stopAll(m, v)
-		}
+		tx.stopWork(t, v)
+	}
+}
+
+// stopWork ends t's run and all its attempts with v.
+func (tx *txn) stopWork(t *team, v verdict) {
+	t.run.stop(v.err())
+	for _, m := range t.staff() {
+		tx.stopAll(m, v)
 	}
 }
 
@@ -124,9 +130,7 @@ func (tx *txn) watchDeadline(t *team) {
 		tx.arm(t)
 		return
 	}
-	for _, m := range t.members {
-		tx.stopAll(m, t.timedOut())
-	}
+	tx.stopWork(t, t.timedOut())
 }
 
 func (t *team) disarm() {

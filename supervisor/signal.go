@@ -3,9 +3,10 @@ package supervisor
 import (
 	"context"
 	"fmt"
+	"slices"
 )
 
-// The signals that a lead can send to a teammate's current attempt.
+// The signals that a lead can send to a teammate's attempts.
 const (
 	Pause     = "pause"
 	Resume    = "resume"
@@ -22,38 +23,45 @@ type Signalled struct {
 	Pending bool   `json:"pending"` // it takes effect when the current iteration ends
 }
 
-// Signal signals a working teammate. Access: LeadsOnly.
+// Signal signals a working teammate, in each of the tasks that it has under way. Access: LeadsOnly.
 func (c *Call) Signal(ctx context.Context, name, signal string) (Signalled, error) {
 	return change(ctx, c, func(tx *txn) (Signalled, error) {
 		m, err := c.team.member(name, c.Reader)
-		if err != nil {
+		switch {
+		case err != nil:
 			return Signalled{}, err
-		}
-		a := m.current()
-		if a == nil {
+		case !slices.Contains([]string{Pause, Resume, Interrupt, Terminate}, signal):
+			return Signalled{}, fmt.Errorf("%q is not a signal: use pause, resume, interrupt or terminate", signal)
+		case m.current() == nil:
 			return Signalled{}, fmt.Errorf("%q is %s, and only a working teammate takes signals: see team_result, or send it a message", name, m.status())
+		case m.Blueprint != nil && signal != Terminate:
+			return Signalled{}, fmt.Errorf("%q is a team, which can only be terminated: signal the members of its subteam, which team_status lists", name)
 		}
 		pending := false
-		switch signal {
-		case Pause:
-			a.pause, pending = true, a.state() != paused
-			a.changed.flash()
-		case Resume:
-			if a.pause = false; a.state() == paused {
-				tx.move(a, waiting)
-			}
-		case Interrupt:
-			// Only an iteration that is under way has anything to finish.
-			a.interrupt, pending = true, a.state() == running
-			if a.changed.flash(); !pending {
-				tx.stop(a, interrupted)
-			}
-		case Terminate:
-			tx.stop(a, failure(reasonTerminated, "terminated by its lead"))
-		default:
-			return Signalled{}, fmt.Errorf("%q is not a signal: use pause, resume, interrupt or terminate", signal)
+		for _, a := range m.active() {
+			pending = tx.signal(a, signal) || pending
 		}
 		tx.emit(c.team, event("teammate.signalled", c.caller.Claims.Subject, m.Name, signal))
 		return Signalled{AgentID: name, Signal: signal, Status: m.status(), Detail: m.detail(), Pending: pending}, nil
 	})
+}
+
+func (tx *txn) signal(a *attempt, signal string) (pending bool) {
+	switch signal {
+	case Pause:
+		a.pause, pending = true, a.state() != paused
+	case Resume:
+		if a.pause = false; a.state() == paused {
+			tx.move(a, waiting)
+		}
+	case Interrupt:
+		// Only an iteration that is under way has anything to finish.
+		if a.interrupt, pending = true, a.state() == running; !pending {
+			tx.stop(a, interrupted)
+		}
+	case Terminate:
+		tx.stop(a, failure(reasonTerminated, "terminated by its lead"))
+	}
+	a.changed.flash()
+	return pending
 }

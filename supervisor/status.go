@@ -6,6 +6,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/config"
 	"navrad/sandbox"
+	"navrad/supervisor/teamrun"
 	"navrad/token"
 )
 
@@ -42,6 +43,10 @@ type TeamSummary struct {
 	Teammates   int    `json:"teammates"`
 	Working     int    `json:"working"`
 	TokensUsed  int    `json:"tokens_used"`
+
+	// Its latest run, if it has had one.
+	RunID     string         `json:"run_id,omitempty"`
+	RunStatus teamrun.Status `json:"run_status,omitempty"`
 }
 
 // MemberStatus is a snapshot of a teammate.
@@ -50,7 +55,8 @@ type MemberStatus struct {
 	Status      string `json:"status"`
 	Detail      string `json:"detail,omitempty"`
 	Reason      string `json:"reason,omitempty"`
-	Backlog     int    `json:"backlog,omitempty"` // messages after the current one
+	Backlog     int    `json:"backlog,omitempty"` // messages that wait their turn
+	Team        string `json:"team,omitempty"`    // the configured team that does its work
 	Persona     string `json:"persona"`
 	Model       string `json:"model"`
 	ModelReason string `json:"model_reason,omitempty"`
@@ -98,7 +104,7 @@ func (c *Call) Status(ctx context.Context) Status {
 				status.Subteams = append(status.Subteams, sub.summary(tx, c.Reader))
 			}
 		}
-		if status.Working > 0 && c.caller.leads(t) {
+		if (status.Working > 0 || t.run.open()) && c.caller.leads(t) {
 			tx.yield(c.caller) // polling is waiting too
 		}
 	})
@@ -115,7 +121,7 @@ func (c *Call) List() []TeamSummary {
 	c.s.apply(func(tx *txn) {
 		var teams []*team
 		if a := c.caller.attempt; a != nil {
-			teams = a.member.subteams
+			teams = a.subteams
 		} else {
 			teams = tx.accountOf(c.caller.Claims.ID).teams
 		}
@@ -133,6 +139,9 @@ func (t *team) summary(tx *txn, r *ifc.Reader) TeamSummary {
 	}
 	if r.Admit(t.Origin) {
 		summary.Name, summary.Description = t.Name, t.Description
+	}
+	if t.run != nil {
+		summary.RunID, summary.RunStatus = t.run.id, t.run.State.Status
 	}
 	if t.closed() {
 		summary.State = "shut_down"
@@ -154,9 +163,12 @@ func (m *member) snapshot(isolation sandbox.Isolation) MemberStatus {
 		Grant: m.Grant, Label: m.Label, TokensUsed: m.TokensUsed, TokensEstimated: m.TokensEstimated, Mode: isolation.Mode,
 		Limits: Enforced{Limits: isolation.Limits, Network: isolation.Network, Rootless: isolation.Rootless, Unenforced: isolation.Unenforced},
 	}
+	if m.Blueprint != nil {
+		status.Team = m.Blueprint.Name
+	}
 	latest := m.last
 	if a := m.current(); a != nil {
-		latest, status.SandboxID, status.Backlog = a.Attempt, a.sandboxID, len(m.attempts)-1
+		latest, status.SandboxID, status.Backlog = a.Attempt, a.sandboxID, len(m.attempts)-len(m.active())
 	}
 	status.Reason, status.HasOutput, status.Iterations = latest.Reason, latest.HasOutput, latest.Calls
 	if latest.Model != "" {
@@ -176,11 +188,14 @@ func (m *member) status() string {
 }
 
 func (m *member) detail() string {
-	a := m.current()
-	switch {
-	case a == nil:
-		return ""
-	case a.state() == stopping:
+	if a := m.current(); a != nil {
+		return a.detail()
+	}
+	return ""
+}
+
+func (a *attempt) detail() string {
+	if a.state() == stopping {
 		return string(running) // its sandbox still is
 	}
 	return a.State

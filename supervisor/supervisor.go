@@ -9,6 +9,7 @@ package supervisor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -33,18 +34,23 @@ type Options struct {
 	Personas   *persona.Core
 	Workspaces *workspace.Set
 	Log        *zap.Logger
+
+	// Transient leaves the stored teams' queued messages and runs for a daemon that will stay.
+	Transient bool
 }
 
 // Supervisor is safe for concurrent use.
 type Supervisor struct {
 	opts Options
-	runs sync.WaitGroup // one for each sandbox
+	busy sync.WaitGroup // one for each started attempt, and each run
 
 	mu         sync.Mutex // guards the fields below, and all that they lead to
 	closing    bool
 	lastTeam   int
 	lastMember int
+	lastRun    int
 	teams      map[string]*team    // by public ID
+	runs       map[string]*run     // by public ID
 	accounts   map[string]*account // by lead token ID
 	tokens     map[string]*attempt // by the ID of a token that is alive
 	admission
@@ -57,6 +63,7 @@ func New(ctx context.Context, opts Options) (*Supervisor, error) {
 	s := &Supervisor{
 		opts:     opts,
 		teams:    map[string]*team{},
+		runs:     map[string]*run{},
 		accounts: map[string]*account{},
 		tokens:   map[string]*attempt{},
 	}
@@ -74,21 +81,24 @@ func New(ctx context.Context, opts Options) (*Supervisor, error) {
 }
 
 // Close stops every running attempt and returns when their sandboxes are gone.
-// Root teams stay open, and their queued messages wait for the next start.
+// Root teams stay open, and their runs and queued messages wait for the next start.
 func (s *Supervisor) Close() {
 	s.apply(func(tx *txn) {
 		tx.closing = true
 		for _, t := range tx.teams {
 			t.disarm()
-			for _, m := range t.members {
-				if a := m.current(); a != nil && a.state() != queued {
-					tx.stop(a, failure(reasonShutdown, "navrad was stopped; send the message again"))
+			t.run.stop(errClosing)
+			for _, m := range t.staff() {
+				for _, a := range slices.Clone(m.attempts) {
+					if a.state() != queued || a.Job != "" {
+						tx.stop(a, failure(reasonShutdown, "navrad was stopped"+a.remedy()))
+					}
 				}
 			}
 			t.changed.flash()
 		}
 	})
-	s.runs.Wait()
+	s.busy.Wait()
 }
 
 func (s *Supervisor) grace() time.Duration {

@@ -29,40 +29,53 @@ type TeamInfo struct {
 
 // CreateTeam makes a root team for a lead, or a subteam for a teammate. Access: Anyone.
 func (c *Call) CreateTeam(ctx context.Context, req TeamRequest) (TeamInfo, error) {
-	err := errors.Join(limits.Name("name", req.Name), limits.Size("description", req.Description, limits.MaxDescription))
+	dir, err := c.vetTeam(req)
 	if err != nil {
 		return TeamInfo{}, err
 	}
-	dir, err := c.chooseWorkspace(req.Workspace)
-	if err != nil {
-		return TeamInfo{}, err
-	}
-	return change(ctx, c, func(tx *txn) (info TeamInfo, err error) {
-		record := store.Team{
-			ID: tx.lastTeam + 1, Name: req.Name, Description: req.Description, Workspace: dir,
-			Origin: tx.stamp(c), CreatedAt: tx.now,
-		}
-		var lead *member
-		if a := c.caller.attempt; a != nil {
-			lead, record.LeadMember = a.member, a.member.ID
-			record.Budget, err = tx.subteamBudget(req, lead.team)
-		} else {
-			record.Lead = c.caller.Claims
-			record.Budget, err = req.rootBudget(tx.opts.Config.Budget)
-		}
+	return change(ctx, c, func(tx *txn) (TeamInfo, error) {
+		record, err := tx.draft(c, req, dir)
 		if err != nil {
-			return info, err
+			return TeamInfo{}, err
 		}
-		tx.lastTeam++
-		t := tx.link(record, lead)
-		tx.arm(t)
-		tx.save(t, &t.Team)
-		tx.emit(t, event("team.created", c.caller.Claims.Subject, t.Name, fmt.Sprintf("%+v", t.budget())))
-		return t.info(), nil
+		return tx.found(c, record).info(), nil
 	})
 }
 
-func (c *Call) chooseWorkspace(dir string) (string, error) {
+// draft returns the team that c's caller would get, and changes nothing.
+func (tx *txn) draft(c *Call, req TeamRequest, dir string) (record store.Team, err error) {
+	record = store.Team{
+		ID: tx.lastTeam + 1, Name: req.Name, Description: req.Description, Workspace: dir,
+		Origin: tx.stamp(c), CreatedAt: tx.now,
+	}
+	if a := c.caller.attempt; a != nil {
+		record.LeadMember = a.member.ID
+		record.Budget, err = tx.subteamBudget(req, a.member.team)
+	} else {
+		record.Lead = c.caller.Claims
+		record.Budget, err = req.rootBudget(tx.opts.Config.Budget)
+	}
+	return record, err
+}
+
+// found makes the team that draft has just returned.
+func (tx *txn) found(c *Call, record store.Team) *team {
+	tx.lastTeam++
+	t := tx.link(record, c.caller.member())
+	if t.maker = c.caller.attempt; t.maker != nil {
+		t.maker.subteams = append(t.maker.subteams, t)
+	}
+	tx.arm(t)
+	tx.save(t, &t.Team)
+	tx.emit(t, event("team.created", c.caller.Claims.Subject, t.Name, fmt.Sprintf("%+v", t.budget())))
+	return t
+}
+
+// vetTeam makes the checks that need no lock, and returns the team's workspace.
+func (c *Call) vetTeam(req TeamRequest) (dir string, err error) {
+	if err := errors.Join(limits.Name("name", req.Name), limits.Size("description", req.Description, limits.MaxDescription)); err != nil {
+		return "", err
+	}
 	open := c.s.opts.Workspaces.Open
 	if c.team != nil {
 		parent, err := c.Workspace()
@@ -71,7 +84,7 @@ func (c *Call) chooseWorkspace(dir string) (string, error) {
 		}
 		open = parent.Sub
 	}
-	w, err := open(dir)
+	w, err := open(req.Workspace)
 	if err != nil {
 		return "", err
 	}

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,11 +14,11 @@ import (
 	"navrad/token"
 )
 
-// maxMade bounds the subteams, and the members of subteams, ever made in one
+// maxMade bounds the subteams, and their members and runs, ever made in one
 // tree. They cost no tokens, and stay in memory after they end.
 const maxMade = 10_000
 
-var errMadeTooMany = fmt.Errorf("this tree has made its limit of %d subteams and their teammates: use those that exist", maxMade)
+var errMadeTooMany = fmt.Errorf("this tree has made its limit of %d subteams, with their teammates and runs: use those that exist", maxMade)
 
 // account is a lead token, with the root teams that it made.
 type account struct {
@@ -35,19 +36,23 @@ type team struct {
 	id      string
 	account *account
 	root    *team
-	lead    *member // nil for a root team
+	lead    *member  // nil for a root team
+	maker   *attempt // lead's, which an open subteam does not outlive
 	depth   int
 
 	members  []*member          // in order of joining, without the removed
 	byName   map[string]*member // with the removed, whose results stay readable
+	standIn  *member            // plans and synthesizes for the lead; not among members
 	subteams []*team
 	board    blackboard.Board
+	mailRead map[string]int // by reader's identity
+	run      *run           // the latest, if there has been one
 
 	agents    int // members of open teams
 	openTeams int // in a root: subteams not shut down
 	made      int // in a root: what counts towards maxMade
 	reserved  int // tokens set aside for model calls in flight
-	sandboxes int // started and not yet removed
+	busy      int // goroutines: see txn.spawn
 
 	timer   *time.Timer
 	changed beacon
@@ -58,15 +63,14 @@ type member struct {
 	store.Member
 	team *team
 
-	attempts []*attempt    // not yet ended; only the first can have started
+	attempts []*attempt    // not yet ended; only the first, and those that overlap, can have started
 	last     store.Attempt // the one whose result stands, if LastEnded is set
 	givenTo  []string      // the identities of the leads that have had that result
-	subteams []*team       // made by the current attempt
 }
 
 // link adds a team to the tree.
 func (tx *txn) link(record store.Team, lead *member) *team {
-	t := &team{Team: record, id: "team-" + strconv.Itoa(record.ID), lead: lead, byName: map[string]*member{}}
+	t := &team{Team: record, id: "team-" + strconv.Itoa(record.ID), lead: lead, byName: map[string]*member{}, mailRead: map[string]int{}}
 	if lead == nil {
 		t.root, t.account = t, tx.accountOf(record.Lead.ID)
 		t.account.teams = append(t.account.teams, t)
@@ -76,7 +80,6 @@ func (tx *txn) link(record store.Team, lead *member) *team {
 		parent.subteams = append(parent.subteams, t)
 		t.root.made++
 		if !t.closed() {
-			lead.subteams = append(lead.subteams, t)
 			t.root.openTeams++
 		}
 	}
@@ -98,13 +101,23 @@ func (t *team) join(record store.Member) *member {
 	if t.lead != nil {
 		t.root.made++
 	}
-	if !m.Removed {
+	if m.Name == leadName {
+		t.standIn = m
+	} else if !m.Removed {
 		t.members = append(t.members, m)
 		if !t.closed() {
 			t.countAgents(1)
 		}
 	}
 	return m
+}
+
+// staff is all who can have attempts in t.
+func (t *team) staff() []*member {
+	if t.standIn == nil {
+		return t.members
+	}
+	return append(slices.Clip(t.members), t.standIn)
 }
 
 func (t *team) countAgents(n int) {
@@ -165,15 +178,18 @@ func (t *team) elapsed(now time.Time) int {
 
 // authority is the most that t's members can be granted, whoever adds them.
 func (t *team) authority() token.Grant {
-	if t.lead == nil {
+	switch {
+	case t.lead == nil:
 		return t.Lead.Grant
+	case t.maker == nil: // restored, and so closed
+		return t.lead.Grant
 	}
-	return t.lead.Grant
+	return t.maker.grant
 }
 
 // member finds a teammate. Its error lists the names that r may see.
 func (t *team) member(name string, r *ifc.Reader) (*member, error) {
-	if m := t.byName[name]; m != nil && !m.Removed {
+	if m := t.byName[name]; m != nil && !m.Removed && m != t.standIn {
 		return m, nil
 	}
 	if len(t.members) == 0 {
@@ -187,6 +203,16 @@ func (m *member) current() *attempt {
 		return nil
 	}
 	return m.attempts[0]
+}
+
+// active returns the attempts that are not behind another of m's.
+func (m *member) active() (attempts []*attempt) {
+	for i, a := range m.attempts {
+		if i == 0 || a.overlaps() {
+			attempts = append(attempts, a)
+		}
+	}
+	return attempts
 }
 
 // identity is unlike any other caller's, whatever their names.

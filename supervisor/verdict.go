@@ -3,7 +3,9 @@ package supervisor
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"navrad/internal/chat"
@@ -46,6 +48,11 @@ func failure(reason, why string) verdict { return verdict{state: failed, reason:
 func (v verdict) because(cause string) verdict {
 	v.cause = clip.Marked(cause, sandbox.MaxStderr)
 	return v
+}
+
+// err is a failure in words, reason first.
+func (v verdict) err() error {
+	return errors.New(strings.Join(slices.DeleteFunc([]string{v.reason, v.why, v.cause}, func(part string) bool { return part == "" }), ": "))
 }
 
 func (t *team) timedOut() verdict {

@@ -45,11 +45,11 @@ func main() {
 func newRoot() *cobra.Command {
 	c := new(cli)
 	root := group("navrad", "Run teams of sandboxed agents for a lead that need not trust them",
-		c.serve(),
+		c.serve(), c.run(),
 		group("token", "Manage the tokens that leads connect with", c.tokenCreate(), c.tokenList(), c.tokenRevoke(), c.tokenInspect()),
 		group("config", "Work with config.toml", c.configCheck()),
 		group("image", "Manage the agent's container image", c.imageBuild()),
-		c.result(), c.release(), c.logs(), c.audit(),
+		c.approve(), c.result(), c.release(), c.logs(), c.audit(),
 	)
 	root.Version, root.SilenceErrors, root.SilenceUsage = version, true, true
 	root.PersistentFlags().StringVar(&c.configPath, "config", "",

@@ -25,7 +25,12 @@ func targetOf(cmd *cobra.Command, entries bool) *supervisor.Target {
 	}
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
 		target.Team, target.Teammate = args[0], strings.Join(args[1:], "")
+		isRun := entries && strings.HasPrefix(args[0], "run-")
 		switch {
+		case isRun && *target != supervisor.Target{Team: args[0]}:
+			return errors.New("a run is named alone: give its team to name a teammate or a key")
+		case isRun:
+			*target = supervisor.Target{Run: args[0]}
 		case target.Key != "" && target.Teammate != "":
 			return errors.New("name a teammate or a --key, not both")
 		case target.Attempt != 0 && target.Teammate == "", target.Seq != 0 && target.Key == "":
@@ -40,9 +45,9 @@ func targetOf(cmd *cobra.Command, entries bool) *supervisor.Target {
 
 func (c *cli) result() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "result TEAM [TEAMMATE]", Short: "Read a result or a blackboard entry, whatever its label", Args: cobra.RangeArgs(1, 2),
-		Long:    "Read a result or a blackboard entry, whatever its label. With only a team, list its teammates and keys. Each read is audited.",
-		Example: "  navrad result team-1 security\n  navrad result team-1 --key auth-findings",
+		Use: "result {RUN | TEAM [TEAMMATE]}", Short: "Read a run, a result or a blackboard entry, whatever its label", Args: cobra.RangeArgs(1, 2),
+		Long:    "Read a run, a result or a blackboard entry, whatever its label. With only a team, list its teammates and keys. Each read is audited.",
+		Example: "  navrad result run-1\n  navrad result team-1 security\n  navrad result team-1 --key auth-findings",
 	}
 	target := targetOf(cmd, true)
 	return c.query(cmd, func(in invocation) error {
@@ -50,6 +55,10 @@ func (c *cli) result() *cobra.Command {
 		switch {
 		case err != nil:
 			return err
+		case seen.Run != nil:
+			r := seen.Run
+			in.remark("%s%s in %s, labelled %s. %s", taskTable(r.Tasks), r.Status, r.TeamID, r.Label, strings.TrimSpace(r.Error+"\n"+strings.Join(r.Notes, "\n")))
+			return in.show(r, r.Output)
 		case seen.Entry != nil:
 			e := seen.Entry
 			in.remark("seq %d, by %s, labelled %s", e.Seq, e.Author, e.Label)
@@ -80,8 +89,8 @@ func describeTeam(s *supervisor.Status) string {
 
 func (c *cli) release() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "release TEAM [TEAMMATE]", Short: "Let a lead of any clearance read one result or blackboard entry", Args: cobra.RangeArgs(1, 2),
-		Long: "Let a lead of any clearance read one result or blackboard entry. Read it first with navrad result, " +
+		Use: "release {RUN | TEAM [TEAMMATE]}", Short: "Let a lead of any clearance read one run, result or blackboard entry", Args: cobra.RangeArgs(1, 2),
+		Long: "Let a lead of any clearance read one run, result or blackboard entry. Read it first with navrad result, " +
 			"and give --attempt or --seq to be sure of releasing what you read. It is audited, and cannot be undone.",
 		Example: "  navrad release team-1 security --attempt 1\n  navrad release team-1 --key auth-findings --seq 4",
 	}
@@ -109,10 +118,7 @@ func (c *cli) logs() *cobra.Command {
 
 func describeTranscript(turns []store.Turn) string {
 	var text strings.Builder
-	// Indented, so that what an agent wrote cannot pass for a heading.
-	section := func(heading, body string) {
-		fmt.Fprintf(&text, "%s\n    %s\n", heading, strings.ReplaceAll(strings.TrimSpace(body), "\n", "\n    "))
-	}
+	section := func(heading, body string) { fmt.Fprintf(&text, "%s\n%s\n", heading, indented(body)) }
 	for _, turn := range turns {
 		for _, m := range turn.Sent {
 			section(fmt.Sprintf("%.20q", m.Role), m.Content)

@@ -17,10 +17,10 @@ import (
 	"navrad/internal/daemon"
 )
 
-func newLogger(w io.Writer) *zap.Logger {
+func newLogger(w io.Writer, level zapcore.Level) *zap.Logger {
 	format := zap.NewProductionEncoderConfig()
 	format.EncodeTime = zapcore.ISO8601TimeEncoder
-	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.Lock(zapcore.AddSync(w)), zap.InfoLevel))
+	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.Lock(zapcore.AddSync(w)), level))
 }
 
 func (c *cli) serve() *cobra.Command {
@@ -29,14 +29,10 @@ func (c *cli) serve() *cobra.Command {
 	script := cmd.Flags().String("script", "", "replace the configured models with a scripted one that replays `FILE`")
 	return c.action(cmd, func(in invocation) error {
 		in.cfg.Server.TCP = cmp.Or(*tcp, in.cfg.Server.TCP)
-		if *script != "" {
-			in.cfg.Models = map[string]config.Model{"scripted": {
-				Provider: config.Script, Script: *script, Locality: config.Local,
-				Parallel: in.cfg.Budget.MaxParallel, MaxReplyTokens: config.DefaultMaxReplyTokens,
-			}}
-		}
-		log := newLogger(in.err)
-		d, err := daemon.Start(in.ctx, in.cfg, daemon.Options{Version: version, Getenv: os.Getenv, Log: log})
+		hidden := daemon.OwnFiles(in.cfg)
+		useScript(in.cfg, *script)
+		log := newLogger(in.err, zap.InfoLevel)
+		d, err := daemon.Start(in.ctx, in.cfg, daemon.Options{Version: version, Getenv: os.Getenv, Log: log, Hidden: hidden})
 		if err != nil {
 			return err
 		}
@@ -49,8 +45,19 @@ func (c *cli) serve() *cobra.Command {
 	})
 }
 
+// useScript replaces cfg's models with one that replays a file, if one is named.
+func useScript(cfg *config.Config, file string) {
+	if file == "" {
+		return
+	}
+	cfg.Models = map[string]config.Model{"scripted": {
+		Provider: config.Script, Script: file, Locality: config.Local,
+		Parallel: cfg.Budget.MaxParallel, MaxReplyTokens: config.DefaultMaxReplyTokens,
+	}}
+}
+
 func (c *cli) configCheck() *cobra.Command {
-	cmd := &cobra.Command{Use: "check", Short: "Check the config, and the keys, scripts and personas that it names", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "check", Short: "Check the config, and the keys, scripts, personas, flows and teams that it names", Args: cobra.NoArgs}
 	return c.query(cmd, func(in invocation) error {
 		parts, problems, err := daemon.Load(in.cfg, daemon.Options{Getenv: os.Getenv, Log: zap.NewNop()})
 		if err != nil {
@@ -76,7 +83,7 @@ func (c *cli) imageBuild() *cobra.Command {
 				return err
 			}
 		}
-		if err := daemon.BuildImage(in.ctx, in.cfg, *agent, newLogger(in.err)); err != nil {
+		if err := daemon.BuildImage(in.ctx, in.cfg, *agent, newLogger(in.err, zap.InfoLevel)); err != nil {
 			return err
 		}
 		return in.show(map[string]string{"image": in.cfg.Server.AgentImage}, in.cfg.Server.AgentImage)

@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"navrad/internal/store"
+	"navrad/internal/tools"
 	"navrad/internal/unixsock"
 	"navrad/supervisor"
 )
@@ -31,15 +32,28 @@ const (
 	Transcript Verb[supervisor.Target, []store.Turn]          = "/transcript"
 	Release    Verb[supervisor.Target, supervisor.Target]     = "/release"
 	Retire     Verb[string, struct{}]                         = "/retire" // a revoked lead token's ID
+
+	Launch  Verb[tools.Order, supervisor.Flow]                 = "/launch"
+	Watch   Verb[supervisor.WatchRequest, supervisor.Sighting] = "/watch"
+	Pending Verb[struct{}, []supervisor.Pending]               = "/pending"
+	Decide  Verb[supervisor.Decision, supervisor.Pending]      = "/decide"
+	Stop    Verb[string, supervisor.Closure]                   = "/stop" // a team's ID
+	Models  Verb[struct{}, []supervisor.ModelCard]             = "/models"
 )
 
 // Handler serves the verbs.
-func Handler(sup *supervisor.Supervisor) http.Handler {
+func Handler(sup *supervisor.Supervisor, door *tools.Door) http.Handler {
 	mux := http.NewServeMux()
 	Inspect.serve(mux, sup.Inspect)
 	Transcript.serve(mux, sup.Transcript)
 	Release.serve(mux, sup.Release)
 	Retire.serve(mux, func(ctx context.Context, lead string) (struct{}, error) { return struct{}{}, sup.Retire(ctx, lead) })
+	Launch.serve(mux, door.Launch)
+	Watch.serve(mux, sup.Watch)
+	Pending.serve(mux, func(context.Context, struct{}) ([]supervisor.Pending, error) { return sup.Pending(), nil })
+	Decide.serve(mux, sup.Decide)
+	Stop.serve(mux, sup.Stop)
+	Models.serve(mux, func(ctx context.Context, _ struct{}) ([]supervisor.ModelCard, error) { return sup.Models(ctx) })
 	return mux
 }
 

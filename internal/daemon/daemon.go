@@ -18,6 +18,7 @@ import (
 	"navrad/internal/gateway"
 	"navrad/internal/model"
 	"navrad/internal/persona"
+	"navrad/internal/recipe"
 	"navrad/internal/tools"
 	"navrad/internal/unixsock"
 	"navrad/internal/workspace"
@@ -36,12 +37,24 @@ type Options struct {
 
 	// Driver, if set, is used in place of the one that the config asks for.
 	Driver sandbox.Driver
+
+	// Transient is for a daemon that lives for one job. It listens on a free port,
+	// and leaves the work that is in its state folder for the next one.
+	Transient bool
+
+	// Hidden are kept from teammates, beside the config's OwnFiles.
+	Hidden []string
 }
 
 // Daemon is a running navrad.
 type Daemon struct {
 	// Addr is where it listens for TCP.
 	Addr *net.TCPAddr
+
+	// For a program that has the daemon in its own process.
+	Supervisor *supervisor.Supervisor
+	Door       *tools.Door
+	Isolation  sandbox.Isolation
 
 	cfg     *config.Config
 	opts    Options
@@ -68,7 +81,7 @@ func (d *Daemon) start(ctx context.Context) error {
 	}
 	d.onClose(func() error { parts.Models.Close(); return nil })
 	for _, warning := range warnings {
-		log.Warn("problem in the cognitive core", zap.Error(warning))
+		log.Warn("problem in a persona, a flow or a team file", zap.Error(warning))
 	}
 
 	lock, err := d.state.lock()
@@ -90,7 +103,8 @@ func (d *Daemon) start(ctx context.Context) error {
 	if parts.Driver, err = d.openDriver(ctx, registry.Store.Instance()); err != nil {
 		return err
 	}
-	sup, err := supervisor.New(ctx, parts)
+	d.Isolation = parts.Driver.Isolation()
+	sup, err := supervisor.New(ctx, parts.Options)
 	if err != nil {
 		return err
 	}
@@ -100,34 +114,51 @@ func (d *Daemon) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.serve(operator, admin.Handler(sup))
-	gate.Open(gateway.Parts{
-		Leads: registry, Supervisor: sup, Door: tools.New(sup, parts.Store, parts.Personas), Version: d.opts.Version, Log: log,
-	})
-	log.Info("ready", zap.String("mcp", "http://"+d.Addr.String()+"/mcp"), zap.String("mode", parts.Driver.Isolation().Mode),
+	d.Supervisor, d.Door = sup, tools.New(tools.Parts{Supervisor: sup, Store: parts.Store, Personas: parts.Personas, Recipes: parts.Recipes})
+	d.serve(operator, admin.Handler(sup, d.Door))
+	gate.Open(gateway.Parts{Leads: registry, Supervisor: sup, Door: d.Door, Version: d.opts.Version, Log: log})
+	log.Info("ready", zap.String("mcp", "http://"+d.Addr.String()+"/mcp"), zap.String("mode", d.Isolation.Mode),
 		zap.String("state", string(d.state)), zap.Strings("workspace", d.cfg.Workspace.Roots))
 	return nil
 }
 
-// Load reads the files that cfg names, and returns those parts of a supervisor
-// that need neither state nor network. The caller closes the models. A warning
-// is a persona file that was skipped in whole or in part.
-func Load(cfg *config.Config, opts Options) (parts supervisor.Options, warnings []error, err error) {
-	parts = supervisor.Options{Config: cfg, Log: opts.Log}
-	hidden := []string{cfg.Path, cfg.Server.StateDir}
-	for _, m := range cfg.Models {
-		hidden = append(hidden, m.APIKeyFile, m.CredentialsFile)
-	}
-	if parts.Workspaces, err = workspace.NewSet(cfg.Workspace, hidden...); err != nil {
+// Parts are what a daemon is made of.
+type Parts struct {
+	supervisor.Options
+	Recipes *recipe.Library
+}
+
+// Load reads the files that cfg names, and returns the parts that need neither
+// state nor network. The caller closes the models. A warning is a persona, a flow
+// or a team file that was skipped in whole or in part.
+func Load(cfg *config.Config, opts Options) (parts Parts, warnings []error, err error) {
+	parts.Options = supervisor.Options{Config: cfg, Log: opts.Log, Transient: opts.Transient}
+	if parts.Workspaces, err = workspace.NewSet(cfg.Workspace, append(OwnFiles(cfg), opts.Hidden...)...); err != nil {
 		return parts, nil, err
 	}
+	var skipped []error
 	parts.Personas, warnings = persona.Load(cfg.CognitiveCore)
+	parts.Recipes, skipped = recipe.Load(cfg.FlowDirs, cfg.TeamDirs)
+	warnings = slices.Concat(warnings, skipped, tools.Check(parts.Recipes, parts.Personas))
 	parts.Models, err = model.Open(cfg.Models, model.Options{Getenv: opts.Getenv, Parallel: cfg.Budget.MaxParallel, Log: opts.Log})
 	return parts, warnings, err
 }
 
+// OwnFiles are the paths that no teammate may see, wherever its workspace is.
+func OwnFiles(cfg *config.Config) []string {
+	paths := []string{cfg.Path, cfg.Server.StateDir}
+	for _, m := range cfg.Models {
+		paths = append(paths, m.APIKeyFile, m.CredentialsFile)
+	}
+	return paths
+}
+
 func (d *Daemon) listen(gate http.Handler) error {
-	tcp, err := net.Listen("tcp", d.cfg.Server.TCP)
+	address := d.cfg.Server.TCP
+	if d.opts.Transient {
+		address = "127.0.0.1:0"
+	}
+	tcp, err := net.Listen("tcp", address)
 	if err != nil {
 		return fmt.Errorf("%w: stop what is using that address, or set server.tcp", err)
 	}

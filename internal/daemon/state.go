@@ -17,6 +17,9 @@ import (
 // StateDir is the folder that holds all that a daemon keeps.
 type StateDir string
 
+// ErrInUse means that another daemon has the state folder.
+var ErrInUse = errors.New("another navrad is using")
+
 const gatewaySocket = "gateway.sock"
 
 func (d StateDir) path(name ...string) string {
@@ -70,7 +73,7 @@ func (d StateDir) lock() (*os.File, error) {
 	}
 	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		file.Close()
-		return nil, fmt.Errorf("another navrad is using %s: stop it, or give this one its own server.state_dir (%w)", d, err)
+		return nil, fmt.Errorf("%w %s: stop it, or give this one its own server.state_dir (%w)", ErrInUse, d, err)
 	}
 	return file, nil
 }

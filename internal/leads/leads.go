@@ -16,6 +16,10 @@ import (
 // ErrRevoked means that a token, or the lead token that it descends from, was revoked.
 var ErrRevoked = errors.New("the token has been revoked")
 
+// Operator is the ID and name of the lead of the operator's own teams. No token
+// is ever issued for it, so there is none to revoke.
+const Operator = "operator"
+
 // Registry is the lead tokens of one state folder.
 type Registry struct {
 	Key   *token.Key
@@ -75,6 +79,9 @@ func (r Registry) Verify(ctx context.Context, text string) (token.Claims, error)
 	if err != nil {
 		return claims, err
 	}
+	if claims.Team != "" && claims.Lead() == Operator {
+		return claims, nil
+	}
 	lead, err := r.Store.Lead(ctx, claims.Lead())
 	switch {
 	case errors.Is(err, store.ErrNotFound):
@@ -89,7 +96,7 @@ func (r Registry) Verify(ctx context.Context, text string) (token.Claims, error)
 
 func event(kind string, c token.Claims) store.Event {
 	return store.Event{
-		At: time.Now(), Kind: kind, Actor: "operator", Object: c.Subject,
+		At: time.Now(), Kind: kind, Actor: Operator, Object: c.Subject,
 		Detail: fmt.Sprintf("id %s, clearance %s", c.ID, c.Clearance),
 	}
 }

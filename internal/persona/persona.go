@@ -3,6 +3,7 @@
 package persona
 
 import (
+	"cmp"
 	"embed"
 	"fmt"
 	"maps"
@@ -56,6 +57,12 @@ func (c *Core) List() []Persona {
 	return slices.SortedFunc(maps.Values(c.personas), func(a, b Persona) int {
 		return strings.Compare(a.Name, b.Name)
 	})
+}
+
+// Mandate returns what the named persona is for, or "" if there is no such persona.
+func (c *Core) Mandate(name string) string {
+	p := c.personas[name]
+	return cmp.Or(p.Mandate, p.DisplayName, p.Name)
 }
 
 // Prompt returns the system prompt of the named persona.

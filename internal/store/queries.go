@@ -47,7 +47,7 @@ func one[T any](ctx context.Context, s *Store, query string, args ...any) (T, er
 // State is what the supervisor keeps in memory: everything but large texts and
 // past attempts. Each list is in the order in which its rows were made.
 type State struct {
-	LastTeam, LastMember int // the highest IDs ever used
+	LastTeam, LastMember, LastRun int // the highest IDs ever used
 
 	Accounts []Account
 	Teams    []Team
@@ -55,13 +55,14 @@ type State struct {
 	Attempts []Attempt // those not ended, and those whose results stand
 	Entries  []Entry   // without their values
 	Cursors  []Cursor
+	Runs     []Run // of those that have ended, only the IDs and status
 }
 
 // Load reads the State. Nothing may be written meanwhile.
 func (s *Store) Load(ctx context.Context) (State, error) {
 	const lastID = `SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?`
 	var st State
-	var errs [8]error
+	var errs [10]error
 	st.LastTeam, errs[0] = one[int](ctx, s, lastID, "teams")
 	st.LastMember, errs[1] = one[int](ctx, s, lastID, "members")
 	st.Accounts, errs[2] = all[Account](ctx, s, `SELECT data FROM accounts`)
@@ -72,6 +73,9 @@ func (s *Store) Load(ctx context.Context) (State, error) {
 		ORDER BY member, number`)
 	st.Entries, errs[6] = all[Entry](ctx, s, `SELECT data FROM entries ORDER BY team, data ->> 'seq'`)
 	st.Cursors, errs[7] = all[Cursor](ctx, s, `SELECT data FROM cursors`)
+	st.LastRun, errs[8] = one[int](ctx, s, lastID, "runs")
+	st.Runs, errs[9] = all[Run](ctx, s, `SELECT iif(ended,
+		json_object('id', id, 'team', team, 'state', json_object('status', data ->> '$.state.status')), data) FROM runs ORDER BY id`)
 	return st, errors.Join(errs[:]...)
 }
 

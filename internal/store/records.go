@@ -9,6 +9,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/chat"
 	"navrad/internal/config"
+	"navrad/supervisor/teamrun"
 	"navrad/token"
 )
 
@@ -80,22 +81,28 @@ type Team struct {
 	Budget     config.Allowance `json:"budget"`
 	TokensUsed int              `json:"tokens_used"`
 
+	Mailbox Mailbox `json:"mailbox,omitzero"`
+
 	CreatedAt time.Time `json:"created_at"`
 	ClosedAt  time.Time `json:"closed_at,omitzero"`
 }
 
 func (r Team) statement() statement { return exec(`REPLACE INTO teams VALUES (?, ?)`, r.ID, data(r)) }
 
-// Member is a teammate.
+// Mailbox counts a team's messages.
+type Mailbox struct {
+	Last    int `json:"last"`     // the seq of the latest
+	ForLead int `json:"for_lead"` // and of the latest that its lead can read
+	Bytes   int `json:"bytes"`
+}
+
+// Member is a teammate, or under the name "lead" the stand-in that plans and synthesizes a run.
 type Member struct {
-	ID   int    `json:"id"`
-	Team int    `json:"team"`
-	Name string `json:"name"`
-	Settings
+	ID   int `json:"id"`
+	Team int `json:"team"`
+	Hire
 
-	UnknownModel string `json:"unknown_model,omitempty"` // what was asked for, if auto stands in
-
-	Origin ifc.Label `json:"origin"` // covers the fields above
+	Origin ifc.Label `json:"origin"` // covers Hire
 	Label  ifc.Label `json:"label"`  // all that it has been told or has read
 
 	Messages        int  `json:"messages"`   // the number of its newest attempt
@@ -105,8 +112,22 @@ type Member struct {
 	Removed         bool `json:"removed,omitempty"`
 }
 
+// Hire is a teammate as it joins a team.
+type Hire struct {
+	Name string `json:"name"`
+	Settings
+
+	UnknownModel string     `json:"unknown_model,omitempty"` // what was asked for, if auto stands in
+	DefaultTools bool       `json:"default_tools,omitempty"` // so its tasks come with the board and mail tools
+	Handoffs     []string   `json:"handoffs,omitempty"`
+	Blueprint    *Blueprint `json:"blueprint,omitempty"` // of the team that does its work, if one does
+}
+
 // Settings are what a lead chose for a teammate.
 type Settings struct {
+	Description  string `json:"description,omitempty"`
+	Instructions string `json:"instructions,omitempty"`
+
 	Persona  string `json:"persona"`
 	Model    string `json:"model"`
 	Locality string `json:"locality"`
@@ -126,10 +147,13 @@ type AttemptID struct {
 	Number int `json:"number"`
 }
 
-// Attempt is one teammate working on one message.
+// Attempt is one teammate working on one message, or on one job of a run.
 type Attempt struct {
 	AttemptID
 	State string `json:"state"`
+
+	Job  string         `json:"job,omitempty"`
+	Next []teamrun.Task `json:"next,omitempty"` // what it handed off
 
 	// Label covers the task until the attempt ends, and then the result too.
 	Label    ifc.Label `json:"label"`
@@ -210,15 +234,20 @@ func (r EntryUpdate) statement() statement {
 	return exec(`UPDATE entries SET data = ? WHERE team = ? AND key = ?`, data(r), r.Team, r.Key)
 }
 
-// Cursor is how far a reader has been notified of a blackboard's entries.
+// Cursor is how far a reader has got through a team's blackboard or its mailbox.
 type Cursor struct {
 	Team   int    `json:"team"`
 	Reader string `json:"reader"`
+	Mail   bool   `json:"mail,omitempty"`
 	Seq    int    `json:"seq"`
 }
 
 func (r Cursor) statement() statement {
-	return exec(`REPLACE INTO cursors VALUES (?, ?, ?)`, r.Team, r.Reader, data(r))
+	key := r.Reader
+	if r.Mail {
+		key += " mail"
+	}
+	return exec(`REPLACE INTO cursors VALUES (?, ?, ?)`, r.Team, key, data(r))
 }
 
 // Receipt is the answer to a call that carried an idempotency key.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"navrad/internal/store"
+	"navrad/internal/recipe"
 	"navrad/supervisor"
 	"navrad/token"
 )
@@ -26,34 +26,30 @@ type addArgs struct {
 	Temperature         *float64 `json:"temperature" min:"0" max:"2" doc:"The model's own by default"`
 	MaxTokens           int      `json:"max_tokens" min:"1" doc:"The longest single reply"`
 	ForceToolIterations *int     `json:"force_tool_iterations" min:"0" doc:"How many first replies must call a tool: 1 by default, 0 for none"`
+	Description         string   `json:"description" doc:"What it is good for, as team_run's planner is told; its persona's mandate by default"`
+	Instructions        string   `json:"instructions" doc:"Added to its system prompt"`
+	Team                string   `json:"team" doc:"A configured team, the NAME of a tool ask_NAME, that does this teammate's work"`
 }
 
 func (d *Door) addTeammate(ctx context.Context, c *supervisor.Call, args addArgs) (supervisor.MemberInfo, error) {
-	grant, err := d.grant(args.Operations, args.Tools, c.Authority())
+	hire, err := d.hire(recipe.Member{
+		Name: args.Name, Description: args.Description, Instructions: args.Instructions, Persona: args.Persona,
+		Model: args.Model, Locality: args.Locality, Operations: args.Operations, Tools: args.Tools,
+		Temperature: args.Temperature, MaxTokens: args.MaxTokens, ForceToolIterations: args.ForceToolIterations, Team: args.Team,
+	}, c.Authority())
 	if err != nil {
 		return supervisor.MemberInfo{}, err
 	}
-	settings := store.Settings{
-		Persona: args.Persona, Model: args.Model, Locality: args.Locality, Grant: grant,
-		Temperature: args.Temperature, MaxTokens: args.MaxTokens, ForceToolIterations: 1,
-	}
-	if args.ForceToolIterations != nil {
-		settings.ForceToolIterations = *args.ForceToolIterations
-	}
-	return c.Add(ctx, supervisor.MemberInfo{Name: args.Name, Settings: settings, Notes: d.idleParts(grant, args)})
+	return c.Add(ctx, hire, d.idleParts(hire.Grant, args))
 }
 
 // grant turns what a lead asked for into a Grant. What it left to the defaults
 // is cut to its authority; what it named is not, so that asking too much fails.
 func (d *Door) grant(ops, tools []string, authority token.Grant) (token.Grant, error) {
-	var known []string
-	for _, t := range d.table {
-		known = append(known, t.name)
-	}
 	if err := checkNames("operation", ops, operations); err != nil {
 		return token.Grant{}, err
 	}
-	if err := checkNames("tool", tools, known); err != nil {
+	if err := checkNames("tool", tools, d.names()); err != nil {
 		return token.Grant{}, err
 	}
 	if ops == nil {

@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"navrad/internal/recipe"
 )
 
 func TestTheManualListsEveryToolWithItsArguments(t *testing.T) {
@@ -12,7 +14,7 @@ func TestTheManualListsEveryToolWithItsArguments(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, tool := range New(nil, nil, nil).table {
+	for _, tool := range New(Parts{Recipes: new(recipe.Library)}).table {
 		var args []string
 		for _, p := range tool.params {
 			if args = append(args, "`"+p.name+"`"); p.required {

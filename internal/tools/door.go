@@ -17,6 +17,7 @@ import (
 
 	"navrad/internal/clip"
 	"navrad/internal/persona"
+	"navrad/internal/recipe"
 	"navrad/internal/store"
 	"navrad/supervisor"
 	"navrad/token"
@@ -28,11 +29,20 @@ const (
 	idempotencyKey = "idempotency_key"
 )
 
+// Parts are what a Door leads to. It audits to the Store.
+type Parts struct {
+	Supervisor *supervisor.Supervisor
+	Store      *store.Store
+	Personas   *persona.Core
+	Recipes    *recipe.Library
+}
+
 // Door is safe for concurrent use.
 type Door struct {
 	supervisor *supervisor.Supervisor
 	store      *store.Store
 	personas   *persona.Core
+	recipes    *recipe.Library
 	table      []tool
 	keys       keyLocks
 }
@@ -61,6 +71,7 @@ type given int
 
 const (
 	whenAsked given = iota
+	withRole        // so a holder of every tool is not told of it
 	byDefault
 	always
 )
@@ -94,10 +105,10 @@ func handle[A, R any](run func(context.Context, *supervisor.Call, A) (R, error))
 	}
 }
 
-// New returns the door to sup's tools. It audits to db.
-func New(sup *supervisor.Supervisor, db *store.Store, personas *persona.Core) *Door {
-	d := &Door{supervisor: sup, store: db, personas: personas}
-	d.table = d.rows()
+// New returns the door to p's tools.
+func New(p Parts) *Door {
+	d := &Door{supervisor: p.Supervisor, store: p.Store, personas: p.Personas, recipes: p.Recipes}
+	d.table = append(d.rows(), d.askRows()...)
 	for i := range d.table {
 		t := &d.table[i]
 		switch t.team {
@@ -133,9 +144,16 @@ func (d *Door) Describe() []Description {
 func (d *Door) Allowed(grant token.Grant) []string {
 	var names []string
 	for _, t := range d.table {
-		if grant.Allows(t.name, t.operation) {
+		if grant.Allows(t.name, t.operation) && (t.given != withRole || slices.Contains(grant.Tools, t.name)) {
 			names = append(names, t.name)
 		}
+	}
+	return names
+}
+
+func (d *Door) names() (names []string) {
+	for _, t := range d.table {
+		names = append(names, t.name)
 	}
 	return names
 }
@@ -159,6 +177,9 @@ func (d *Door) Call(ctx context.Context, caller supervisor.Caller, name string, 
 	if d.store.Err() == nil { // or reads would pile up in memory while the disk is full
 		d.store.Write(event)
 	}
+	if refused, ok := errors.AsType[refusal](err); ok {
+		return encode(refused.result)
+	}
 	return result, err
 }
 
@@ -176,9 +197,8 @@ func (d *Door) call(ctx context.Context, caller supervisor.Caller, name string, 
 	if err != nil {
 		return nil, err
 	}
-	event.Team = cmp.Or(call.TeamID(), event.Team)
-
 	result, err := d.once(ctx, caller, call, t, args)
+	event.Team = cmp.Or(call.TeamID(), event.Team)
 	if endErr := call.End(ctx); endErr != nil {
 		return nil, endErr
 	}
@@ -190,6 +210,10 @@ func (t tool) invoke(ctx context.Context, call *supervisor.Call, args []byte) (j
 	if err != nil {
 		return nil, err
 	}
+	return encode(result)
+}
+
+func encode(result any) (json.RawMessage, error) {
 	// A model reads this, and code is full of < and &.
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)

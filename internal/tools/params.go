@@ -27,6 +27,10 @@ type param struct {
 	Maximum     *float64 `json:"maximum,omitempty"`
 	Items       *param   `json:"items,omitempty"`
 
+	Properties map[string]param `json:"properties,omitzero"`
+	Required   []string         `json:"required,omitempty"`
+
+	fields   params // of an object; none if it may have any
 	name     string
 	required bool
 }
@@ -36,45 +40,47 @@ type params []param
 // paramsOf describes the fields of a struct. The json tag names an argument, and
 // doc, required, enum, min and max say the rest.
 func paramsOf(args reflect.Type) params {
-	types := map[reflect.Kind]string{
-		reflect.String: "string", reflect.Int: "integer", reflect.Float64: "number",
-		reflect.Bool: "boolean", reflect.Slice: "array",
-	}
 	var ps params
 	for field := range args.Fields() {
-		t := field.Type
-		if t.Kind() == reflect.Pointer {
-			t = t.Elem()
-		}
-		p := param{
-			name: field.Tag.Get("json"), required: field.Tag.Get("required") == "true",
-			Type: types[t.Kind()], Description: field.Tag.Get("doc"), Enum: strings.Fields(field.Tag.Get("enum")),
-		}
+		p := paramOf(field.Type)
+		p.name, _, _ = strings.Cut(field.Tag.Get("json"), ",")
+		p.required, p.Description, p.Enum = field.Tag.Get("required") == "true", field.Tag.Get("doc"), strings.Fields(field.Tag.Get("enum"))
 		for tag, bound := range map[string]**float64{"min": &p.Minimum, "max": &p.Maximum} {
 			if n, err := strconv.ParseFloat(field.Tag.Get(tag), 64); err == nil {
 				*bound = &n
 			}
-		}
-		if p.Type == "array" {
-			p.Items = &param{Type: "string"}
 		}
 		ps = append(ps, p)
 	}
 	return ps
 }
 
-func (ps params) schema() json.RawMessage {
-	schema := struct {
-		Type       string           `json:"type"`
-		Properties map[string]param `json:"properties"`
-		Required   []string         `json:"required,omitempty"`
-	}{Type: "object", Properties: map[string]param{}}
+func paramOf(t reflect.Type) param {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return paramOf(t.Elem())
+	case reflect.Slice:
+		return param{Type: "array", Items: new(paramOf(t.Elem()))}
+	case reflect.Struct:
+		return paramsOf(t).object()
+	}
+	return param{Type: map[reflect.Kind]string{
+		reflect.String: "string", reflect.Int: "integer", reflect.Float64: "number", reflect.Bool: "boolean", reflect.Map: "object",
+	}[t.Kind()]}
+}
+
+func (ps params) object() param {
+	object := param{Type: "object", Properties: map[string]param{}, fields: ps}
 	for _, p := range ps {
-		if schema.Properties[p.name] = p; p.required {
-			schema.Required = append(schema.Required, p.name)
+		if object.Properties[p.name] = p; p.required {
+			object.Required = append(object.Required, p.name)
 		}
 	}
-	text, _ := json.Marshal(schema) // strings and finite numbers
+	return object
+}
+
+func (ps params) schema() json.RawMessage {
+	text, _ := json.Marshal(ps.object()) // strings and finite numbers
 	return text
 }
 
@@ -157,7 +163,22 @@ func (p param) convert(value any) (any, error) {
 		}
 		return nil, fmt.Errorf("is %.80q: give true or false", text)
 	case "array":
+		if p.Items.Type == "object" {
+			return p.Items.objects(text)
+		}
 		return list(text)
+	case "object":
+		var object map[string]any
+		if json.Unmarshal([]byte(text), &object) != nil {
+			return nil, fmt.Errorf("is %.80q: give a JSON object", text)
+		} else if p.fields == nil {
+			return object, nil
+		}
+		fields, err := p.fields.decode(object)
+		if err != nil {
+			return nil, fmt.Errorf("is wrong: %w", err)
+		}
+		return fields, nil
 	}
 	if len(p.Enum) == 0 {
 		return text, nil
@@ -188,6 +209,21 @@ func (p param) number(text string) (any, error) {
 		return nil, fmt.Errorf("is %.80s: give at most %.0f", text, most)
 	}
 	return n, nil
+}
+
+// objects reads a JSON list, each of whose items is a p.
+func (p param) objects(text string) (any, error) {
+	var items []any
+	if json.Unmarshal([]byte(text), &items) != nil {
+		return nil, fmt.Errorf("is %.80q: give a list of objects", text)
+	}
+	for i, item := range items {
+		var err error
+		if items[i], err = p.convert(item); err != nil {
+			return nil, fmt.Errorf("item %d %w", i+1, err)
+		}
+	}
+	return items, nil
 }
 
 // list reads a JSON list of strings, or names with commas between them.

@@ -44,11 +44,7 @@ type waitArgs struct {
 }
 
 func wait(ctx context.Context, c *supervisor.Call, args waitArgs) (supervisor.Waited, error) {
-	req := supervisor.WaitRequest{Teammates: args.Teammates, Any: args.Mode == "any", Timeout: defaultWait}
-	if args.TimeoutSecs != nil {
-		req.Timeout = time.Duration(*args.TimeoutSecs * float64(time.Second))
-	}
-	return c.Wait(ctx, req)
+	return c.Wait(ctx, supervisor.WaitRequest{Teammates: args.Teammates, Any: args.Mode == "any", Timeout: waitFor(args.TimeoutSecs)})
 }
 
 type resultArgs struct {

@@ -10,16 +10,30 @@ import (
 )
 
 var (
-	placeholder = regexp.MustCompile(`\{\{\s*result(?:\.([\w-]+))?\s*\}\}`)
+	placeholder = regexp.MustCompile(`\{\{\s*(?:(task)|result(?:\.([\w-]+))?)\s*\}\}`)
 	heading     = regexp.MustCompile(`\n--- [\w-]+ ---\n`)
 )
 
-// expand fills in placeholders from the tool results among messages. What is
+// expand fills in placeholders from messages. What is
 // filled in is not expanded again.
 func expand(text string, messages []chat.Message) string {
 	return placeholder.ReplaceAllStringFunc(text, func(found string) string {
-		return result(messages, placeholder.FindStringSubmatch(found)[1])
+		parts := placeholder.FindStringSubmatch(found)
+		if parts[1] != "" {
+			return task(messages)
+		}
+		return result(messages, parts[2])
 	})
+}
+
+// task returns the latest message from the user.
+func task(messages []chat.Message) string {
+	for _, m := range slices.Backward(messages) {
+		if m.Role == chat.User {
+			return m.Content
+		}
+	}
+	return ""
 }
 
 // expandValue returns a copy of a YAML value with its strings expanded.

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"navrad/internal/admin"
+	"navrad/supervisor"
+)
+
+func (c *cli) approve() *cobra.Command {
+	var d supervisor.Decision
+	cmd := &cobra.Command{
+		Use: "approve [RUN]", Short: "Approve or refuse a plan or a task; with no run, show what waits", Args: cobra.MaximumNArgs(1),
+		Long:    "Approve or refuse a plan or a task that waits for it. RUN is a run's id or its team's. With none, show all that waits.",
+		Example: "  navrad approve\n  navrad approve run-3\n  navrad approve run-3 --task deploy --reject --reason \"not on a Friday\"",
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			switch d.Run = strings.Join(args, ""); {
+			case d.Run == "" && d != supervisor.Decision{}:
+				return errors.New("name a run: navrad approve alone shows those that wait")
+			case d.Reason != "" && !d.Reject:
+				return errors.New("--reason goes with --reject")
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&d.Task, "task", "", "the `ID` of the task, if several wait")
+	cmd.Flags().BoolVar(&d.Reject, "reject", false, "refuse it")
+	cmd.Flags().StringVar(&d.Reason, "reason", "", "why it is refused, for the lead")
+	return c.query(cmd, func(in invocation) error {
+		if d.Run == "" {
+			return listPending(in)
+		}
+		decided, err := admin.Decide.Call(in.ctx, in.state().AdminSocket(), d)
+		if err != nil {
+			return err
+		}
+		verb := "approved"
+		if d.Reject {
+			verb = "refused"
+		}
+		return in.show(decided, verb+" "+subject(decided))
+	})
+}
+
+func listPending(in invocation) error {
+	all, err := admin.Pending.Call(in.ctx, in.state().AdminSocket(), struct{}{})
+	if err != nil {
+		return err
+	} else if len(all) == 0 {
+		in.remark("Nothing waits for approval.")
+	}
+	var texts []string
+	for _, p := range all {
+		texts = append(texts, describePending(p)+"\nTo approve it: "+approveCommand(p))
+	}
+	return in.show(all, strings.Join(texts, "\n\n"))
+}
+
+func subject(p supervisor.Pending) string {
+	if p.TaskID == "" {
+		return "the plan of " + p.RunID
+	}
+	return "task " + p.TaskID + " of " + p.RunID
+}
+
+func approveCommand(p supervisor.Pending) string {
+	if p.TaskID == "" {
+		return "navrad approve " + p.RunID
+	}
+	return "navrad approve " + p.RunID + " --task=" + p.TaskID // the board allows no character that a shell would read
+}
+
+// describePending shows all that would be approved, with agents' words indented.
+func describePending(p supervisor.Pending) string {
+	text := fmt.Sprintf("Approval is needed for %s, in %s.\nObjective\n%s", subject(p), p.TeamID, indented(p.Objective))
+	for _, t := range p.Tasks {
+		text += fmt.Sprintf("\nTask %s, for %s", t.ID, oneLine(cmp.Or(t.Member, "anyone")))
+		if len(t.DependsOn) > 0 {
+			text += ", after " + strings.Join(t.DependsOn, ", ")
+		}
+		text += "\n" + indented(t.Text+"\n"+t.Context)
+	}
+	return text
+}

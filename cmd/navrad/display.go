@@ -1,0 +1,161 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"navrad/internal/clip"
+	"navrad/supervisor"
+	"navrad/supervisor/taskboard"
+	"navrad/supervisor/teamrun"
+)
+
+// display shows a run's progress on stderr: as a table that is redrawn in place
+// on a terminal, and otherwise as a line for each change.
+type display struct {
+	printer
+	drawn int               // lines of the table now on the screen
+	said  map[string]string // what was last said of each subject
+}
+
+func newDisplay(p printer) *display { return &display{printer: p, said: map[string]string{}} }
+
+func terminalSize(w io.Writer) (size unix.Winsize, ok bool) {
+	file, ok := w.(*os.File)
+	if !ok {
+		return size, false
+	}
+	found, err := unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ)
+	if err != nil {
+		return size, false
+	}
+	return unix.Winsize{Row: cmp.Or(found.Row, 24), Col: cmp.Or(found.Col, 80)}, true
+}
+
+// say prints text that stays, in place of the table.
+func (d *display) say(format string, args ...any) {
+	fmt.Fprint(d.err, d.erase())
+	d.remark(format, args...)
+}
+
+func (d *display) erase() (sequence string) {
+	if d.drawn > 0 {
+		sequence = fmt.Sprintf("\r\x1b[%dA\x1b[J", d.drawn)
+	}
+	d.drawn = 0
+	return sequence
+}
+
+// news reports whether text is new for its subject.
+func (d *display) news(subject, text string) bool {
+	old := d.said[subject]
+	d.said[subject] = text
+	return text != old
+}
+
+func (d *display) show(seen supervisor.Sighting) {
+	for _, note := range slices.Concat(seen.Warnings, seen.Notes) {
+		if d.news("note "+note, note) {
+			d.say("note: %s", note)
+		}
+	}
+	if size, ok := terminalSize(d.err); ok && os.Getenv("TERM") != "dumb" {
+		d.draw(seen, size)
+		return
+	}
+	for _, t := range seen.Tasks {
+		if state := taskState(t); d.news("task "+t.ID, state+" "+t.Member) && t.Status != taskboard.Ready {
+			d.say("%6.1fs  %s", seen.ElapsedSecs, oneLine(fmt.Sprintf("%s (%s): %s, %d tokens, %.1fs. %s", t.ID, cmp.Or(t.Member, "anyone"), state, t.TokensUsed, t.ElapsedSecs, d.about(t))))
+		}
+	}
+	if d.news("run", stage(seen)) {
+		d.say("%6.1fs  %s", seen.ElapsedSecs, headline(seen))
+	}
+}
+
+// about is why a task stands as it does or, the first time, what it is.
+func (d *display) about(t supervisor.TaskStatus) string {
+	if first := d.news("text "+t.ID, t.Task); first || t.Reason != "" {
+		return cmp.Or(t.Reason, t.Task)
+	}
+	return ""
+}
+
+func stage(seen supervisor.Sighting) string {
+	if seen.Status == teamrun.Running && !slices.ContainsFunc(seen.Tasks, func(t supervisor.TaskStatus) bool { return !t.Status.Ended() }) {
+		return "synthesizing"
+	}
+	return string(seen.Status)
+}
+
+func headline(seen supervisor.Sighting) string {
+	text := fmt.Sprintf("%s %s: %d tokens, mode=%s", seen.RunID, stage(seen), seen.TokensUsed, seen.Mode)
+	if len(seen.Models) > 0 {
+		text += ", model=" + strings.Join(seen.Models, ",")
+	}
+	return text
+}
+
+func taskState(t supervisor.TaskStatus) string {
+	if t.Status == taskboard.InProgress && (t.Detail == "" || t.Detail == "starting") {
+		return "running" // the finer steps last a moment
+	}
+	return strings.ReplaceAll(cmp.Or(t.Detail, strings.ToLower(string(t.Status))), "_", " ")
+}
+
+func (d *display) draw(seen supervisor.Sighting, size unix.Winsize) {
+	tasks, room := seen.Tasks, max(int(size.Row)-4, 1)
+	if len(tasks) > room {
+		// What moves, or went wrong, comes first.
+		order := []taskboard.State{taskboard.InProgress, taskboard.Failed, taskboard.Ready, taskboard.Blocked, taskboard.Pending, taskboard.Completed}
+		tasks = slices.SortedStableFunc(slices.Values(tasks), func(a, b supervisor.TaskStatus) int {
+			return slices.Index(order, a.Status) - slices.Index(order, b.Status)
+		})[:room]
+	}
+	text := fmt.Sprintf("%s, %.0fs\n", headline(seen), seen.ElapsedSecs) + taskTable(tasks)
+	if more := len(seen.Tasks) - len(tasks); more > 0 {
+		text += fmt.Sprintf("and %d more\n", more)
+	}
+	// With wrapping off, each line takes one row however wide its characters are.
+	frame := d.erase() + "\x1b[?7l"
+	for line := range strings.Lines(clip.Printable(text)) {
+		frame += fmt.Sprintf("%.*s\n", size.Col-1, strings.TrimSuffix(line, "\n"))
+		d.drawn++
+	}
+	fmt.Fprint(d.err, frame+"\x1b[?7h")
+	if seen.Status.Ended() {
+		d.drawn = 0
+		d.sayReasons(seen.Tasks)
+	}
+}
+
+// sayReasons gives in full what the table cut short, and a blank line before the answer.
+func (d *display) sayReasons(tasks []supervisor.TaskStatus) {
+	for _, t := range tasks {
+		if t.Status == taskboard.Failed {
+			d.say("%s failed: %s", t.ID, oneLine(t.Reason))
+		}
+	}
+	d.say("")
+}
+
+func taskTable(tasks []supervisor.TaskStatus) string {
+	if len(tasks) == 0 {
+		return ""
+	}
+	rows := [][]string{{"TASK", "MEMBER", "STATE", "TOKENS", "TIME", ""}}
+	for _, t := range tasks {
+		about := t.Task
+		if t.Status == taskboard.Failed || t.Status == taskboard.Blocked {
+			about = t.Reason
+		}
+		rows = append(rows, []string{t.ID, cmp.Or(t.Member, "-"), taskState(t), fmt.Sprint(t.TokensUsed), fmt.Sprintf("%.1fs", t.ElapsedSecs), about})
+	}
+	return table(rows...)
+}

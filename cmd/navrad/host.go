@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"navrad/internal/admin"
+	"navrad/internal/config"
+	"navrad/internal/daemon"
+	"navrad/internal/workspace"
+	"navrad/supervisor"
+)
+
+const scriptedNotice = `There is no model to use, so a SCRIPTED stand-in replays %s. The sandboxes,
+tokens and file reads are real, but no model does any thinking. To add one:
+
+    ollama pull qwen3:8b    # found by itself; or see [models] in config.toml
+`
+
+// host is the daemon that does a run.
+type host struct {
+	socket    string
+	workspace string
+
+	own     *daemon.Daemon // if it was started for the job
+	scratch string         // its state folder, if the configured one was taken
+}
+
+// host finds the daemon or starts one, with a model that the run can use if that can be had.
+func (f runFlags) host(in invocation) (*host, error) {
+	h, err := f.attach(in, f.script)
+	if err != nil || f.fallbackScript == "" {
+		return h, err
+	}
+	models, err := admin.Models.Call(in.ctx, h.socket, struct{}{})
+	if slices.ContainsFunc(models, func(m supervisor.ModelCard) bool { return m.Locality == config.Local || !f.local }) {
+		return h, nil
+	}
+	if err = errors.Join(err, h.close(in)); err != nil {
+		return nil, err
+	}
+	in.remark(scriptedNotice, f.fallbackScript)
+	return f.attach(in, f.fallbackScript)
+}
+
+func (f runFlags) attach(in invocation, script string) (*host, error) {
+	const patience, pause = 30 * time.Second, 100 * time.Millisecond
+	for began := time.Now(); ; time.Sleep(pause) {
+		_, err := admin.Pending.Call(in.ctx, in.state().AdminSocket(), struct{}{})
+		switch {
+		case err == nil && script == "":
+			dir, _, err := f.chooseWorkspace(in, false)
+			return &host{socket: in.state().AdminSocket(), workspace: dir}, err
+		case err != nil && !errors.Is(err, admin.ErrDown):
+			return nil, err
+		}
+		// With the folder taken and no socket, another daemon is starting or stopping.
+		if h, err := f.start(in, script, err == nil); !errors.Is(err, daemon.ErrInUse) || time.Since(began) > patience {
+			return h, err
+		}
+	}
+}
+
+// start runs a daemon in this process, on the configured state folder unless that is taken.
+func (f runFlags) start(in invocation, script string, taken bool) (h *host, err error) {
+	h, cfg := new(host), *in.cfg
+	if h.workspace, cfg.Workspace.Roots, err = f.chooseWorkspace(in, true); err != nil {
+		return nil, err
+	}
+	useScript(&cfg, script)
+	opts := daemon.Options{Version: version, Getenv: os.Getenv, Log: newLogger(in.err, zap.ErrorLevel), Transient: true, Hidden: daemon.OwnFiles(in.cfg)}
+	if taken {
+		if h.scratch, err = os.MkdirTemp("", "navra-run-"); err != nil {
+			return nil, err
+		}
+		cfg.Server.StateDir = h.scratch
+	}
+	h.socket = daemon.StateDir(cfg.Server.StateDir).AdminSocket()
+	if h.own, err = daemon.Start(in.ctx, &cfg, opts); err != nil {
+		return nil, errors.Join(err, os.RemoveAll(h.scratch))
+	}
+	return h, nil
+}
+
+// chooseWorkspace returns the run's folder, and the roots that allow it. Roots
+// that the config names are a policy. The default one gives way to the folder at
+// hand, if the daemon is the command's own.
+func (f runFlags) chooseWorkspace(in invocation, own bool) (dir string, roots []string, err error) {
+	roots = in.cfg.Workspace.Roots
+	if dir, err = filepath.Abs(f.workspace); err != nil {
+		return "", nil, err
+	}
+	set, err := workspace.NewSet(in.cfg.Workspace)
+	if err != nil {
+		return "", nil, err
+	}
+	_, err = set.Open(dir)
+	switch {
+	case err == nil:
+		return dir, roots, nil
+	case own && !in.cfg.Workspace.RootsGiven:
+		return dir, []string{dir}, nil
+	case f.workspace != "" || !in.cfg.Workspace.RootsGiven:
+		return dir, roots, nil // the daemon knows its roots best, and its refusal lists them
+	}
+	in.remark("This folder is not in workspace.roots, so the team works in %s.", roots[0])
+	return "", roots, nil
+}
+
+// close stops a daemon that was started for the job, once the runs that others
+// have since given it are over.
+func (h *host) close(in invocation) error {
+	if h.own == nil {
+		return nil
+	}
+	if n := h.own.Supervisor.OperatorRuns(); n > 0 && in.ctx.Err() == nil {
+		in.remark("Staying up for %d other runs. Interrupt to leave them until the daemon next starts.", n)
+		for n > 0 && sleep(in.ctx, refresh) {
+			n = h.own.Supervisor.OperatorRuns()
+		}
+		sleep(in.ctx, 4*refresh) // for their commands to fetch the answers
+	}
+	if err := errors.Join(h.own.Close(), os.RemoveAll(h.scratch)); err != nil {
+		return fmt.Errorf("stop the daemon: %w", err)
+	}
+	return nil
+}
+
+// sleep reports whether all of d passed.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

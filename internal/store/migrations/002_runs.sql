@@ -1,0 +1,23 @@
+CREATE TABLE runs (
+	id    INTEGER PRIMARY KEY AUTOINCREMENT,
+	team  INTEGER NOT NULL,
+	ended INTEGER NOT NULL,
+	data  TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE run_tasks (
+	run   INTEGER NOT NULL,
+	place INTEGER NOT NULL,
+	data  TEXT NOT NULL,
+	PRIMARY KEY (run, place)
+) STRICT;
+
+CREATE TABLE mail (
+	team      INTEGER NOT NULL,
+	seq       INTEGER NOT NULL,
+	sender    TEXT NOT NULL,
+	recipient TEXT NOT NULL,
+	data      TEXT NOT NULL,
+	content   TEXT NOT NULL,
+	PRIMARY KEY (team, seq)
+) STRICT;

@@ -1,0 +1,74 @@
+package store
+
+import (
+	"context"
+
+	"navrad/internal/recipe"
+	"navrad/supervisor/taskboard"
+	"navrad/supervisor/teamrun"
+)
+
+// Procedure is how a run is to go. Its fields mean what recipe.Team's do.
+type Procedure struct {
+	Planner     string          `json:"planner,omitempty"`
+	Synthesizer string          `json:"synthesizer,omitempty"`
+	Options     teamrun.Options `json:"options"`
+	Plan        []teamrun.Task  `json:"plan,omitempty"`
+	Flow        bool            `json:"flow,omitempty"`
+	MaxHops     int             `json:"max_hops,omitempty"`
+}
+
+// Blueprint is a team to be made for one run, with every grant worked out.
+type Blueprint struct {
+	Name        string        `json:"name"`
+	Description string        `json:"description,omitempty"`
+	Budget      recipe.Budget `json:"budget"`
+	Members     []Hire        `json:"members"`
+	Procedure
+}
+
+// Run is one objective, taken from plan to answer.
+type Run struct {
+	ID   int `json:"id"`
+	Team int `json:"team"`
+
+	Procedure               // without its Plan, once that is on the board
+	State     teamrun.State `json:"state"` // without its tasks and messages, which have tables
+
+	Disposable bool `json:"disposable,omitempty"` // its team is shut down when it ends
+	Released   bool `json:"released,omitempty"`
+	Hops       int  `json:"hops,omitempty"`
+
+	// What its team had spent when it began, and when it ended.
+	TokensBefore int `json:"tokens_before"`
+	TokensAfter  int `json:"tokens_after,omitempty"`
+}
+
+func (r Run) statement() statement {
+	return exec(`REPLACE INTO runs VALUES (?, ?, ?, ?)`, r.ID, r.Team, r.State.Status.Ended(), data(r))
+}
+
+// RunTask is a task at its place on a run's board.
+type RunTask struct {
+	Run, Place int
+	Entry      taskboard.Entry
+}
+
+func (r RunTask) statement() statement {
+	return exec(`REPLACE INTO run_tasks VALUES (?, ?, ?)`, r.Run, r.Place, data(r.Entry))
+}
+
+// Run returns one run.
+func (s *Store) Run(ctx context.Context, id int) (Run, error) {
+	return one[Run](ctx, s, `SELECT data FROM runs WHERE id = ?`, id)
+}
+
+// RunTasks returns a run's board.
+func (s *Store) RunTasks(ctx context.Context, run int) ([]taskboard.Entry, error) {
+	return all[taskboard.Entry](ctx, s, `SELECT data FROM run_tasks WHERE run = ? ORDER BY place`, run)
+}
+
+// JobAttempt returns a member's latest attempt at a job.
+func (s *Store) JobAttempt(ctx context.Context, member int, job string) (Attempt, error) {
+	return one[Attempt](ctx, s, `SELECT data FROM attempts WHERE member = ? AND data ->> 'job' = ? ORDER BY number DESC LIMIT 1`, member, job)
+}

@@ -1,0 +1,182 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"navrad/internal/limits"
+	"navrad/internal/store"
+	"navrad/supervisor/teamrun"
+	"navrad/token"
+)
+
+// The tools that come with a task, for a teammate that has the default ones.
+var (
+	mailTools  = []string{"team_send_message", "team_broadcast", "team_read_messages"}
+	boardTools = []string{"team_list_tasks", "team_claim_task", "team_heartbeat_task", "team_release_task", "team_reassign_task"}
+)
+
+// TaskTools returns the tools that may come with a task.
+func TaskTools() []string { return slices.Concat(mailTools, boardTools) }
+
+// worker is a member as a teamrun.Agent: each job is one attempt.
+type worker struct {
+	s      *Supervisor
+	member *member
+	run    *run // nil if the run is not the daemon's own
+}
+
+// Member returns a teammate for use in a run of the caller's own making. Access: LeadsOnly.
+func (c *Call) Member(name string) (cast teamrun.Member, err error) {
+	_, err = c.s.transact(func(*txn) error {
+		m, err := c.team.member(name, c.Reader)
+		if err == nil {
+			cast = c.s.cast(m, nil)
+		}
+		return err
+	})
+	return cast, err
+}
+
+func (w worker) Work(ctx context.Context, job teamrun.Job) (teamrun.Result, error) {
+	s, key := w.s, job.ID
+	if w.run != nil {
+		key = w.run.id + "/" + key
+	}
+	if w.run != nil && job.Resumed {
+		// The attempt may have ended just before the run could note it.
+		past, err := s.opts.Store.JobAttempt(ctx, w.member.ID, key)
+		if err == nil && !past.EndedAt.IsZero() && !slices.Contains([]string{reasonLost, reasonShutdown, reasonTerminated}, past.Reason) {
+			return w.result(ctx, past.AttemptID)
+		} else if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return teamrun.Result{}, err
+		}
+	}
+
+	var a *attempt
+	if _, err := s.transact(func(tx *txn) (err error) {
+		if err = ctx.Err(); err == nil {
+			a, err = w.assign(tx, key, &job)
+		}
+		return err
+	}); err != nil {
+		return teamrun.Result{}, err
+	}
+	defer context.AfterFunc(ctx, func() {
+		s.apply(func(tx *txn) {
+			tx.stop(a, failure(reasonTerminated, "its run took the task back").because(context.Cause(ctx).Error()))
+		})
+	})()
+	w.follow(a, job)
+	return w.result(context.WithoutCancel(ctx), a.AttemptID)
+}
+
+func (w worker) assign(tx *txn, key string, job *teamrun.Job) (*attempt, error) {
+	m := w.member
+	switch err := m.team.accepting(tx.now); {
+	case tx.closing:
+		return nil, errClosing
+	case err != nil:
+		return nil, err
+	case m.Removed:
+		return nil, errors.New("the teammate has been removed")
+	case job.Prompt.Label.Confidentiality > m.clearance():
+		return nil, fmt.Errorf("the teammate has locality remote, and its task is labelled %s: use one with locality local or auto", job.Prompt.Label.Confidentiality)
+	}
+	a := m.newAttempt(job.Prompt.Label)
+	a.Job, a.job, a.run, a.grant = key, job, w.run, m.grantFor(job)
+	sender := operator
+	if w.run.driven() {
+		w.run.working[job.Task.ID], sender = a, w.run.id
+	}
+	tx.assign(a, job.Prompt.Body, sender)
+	return a, nil
+}
+
+// grantFor is m's grant, with the board and mail tools as far as job's run has them on.
+func (m *member) grantFor(job *teamrun.Job) token.Grant {
+	var on []string
+	if job.Team != nil {
+		if on = boardTools; job.Team.Options().EnableMessageBus {
+			on = TaskTools()
+		}
+	}
+	grant := token.Grant{Operations: m.Operations, Tools: slices.Clone(m.Tools)}
+	if m.Blueprint != nil {
+		return grant // it calls nothing, and its own run decides what to pass on
+	}
+	for _, tool := range TaskTools() {
+		grant.Tools = slices.DeleteFunc(grant.Tools, func(held string) bool { return held == tool })
+		if slices.Contains(on, tool) && (m.DefaultTools || m.Allows(tool, "")) && m.team.authority().Allows(tool, "") {
+			grant.Tools = append(grant.Tools, tool)
+		}
+	}
+	return grant
+}
+
+// follow returns when a has ended. Meanwhile it stops the claim's clock whenever
+// a cannot send a heartbeat through no fault of its own.
+func (w worker) follow(a *attempt, job teamrun.Job) {
+	for held, ended := false, false; !ended; job.Hold(held) {
+		_ = w.s.await(context.Background(), &a.changed, func(*txn) (bool, error) {
+			was := held
+			held = a.member.Blueprint != nil || slices.Contains([]state{queued, starting, paused}, a.state())
+			if ended = !a.EndedAt.IsZero(); ended && w.run.driven() && w.run.working[job.Task.ID] == a {
+				delete(w.run.working, job.Task.ID)
+			}
+			return ended || held != was, nil
+		})
+	}
+}
+
+func (w worker) result(ctx context.Context, id store.AttemptID) (teamrun.Result, error) {
+	if err := w.s.settled(ctx, w.member.team); err != nil {
+		return teamrun.Result{}, err
+	}
+	o, err := w.s.ended(ctx, id)
+	if err != nil {
+		return teamrun.Result{}, err
+	}
+	result := teamrun.Result{Text: teamrun.Text{Body: o.output, Label: o.Label}, Tokens: o.Tokens, Next: o.Next}
+	if state(o.State) == failed {
+		return result, failure(o.Reason, o.Error).because(o.Cause).err()
+	}
+	return result, nil
+}
+
+// Handoff says where a task went.
+type Handoff struct {
+	Target string `json:"target"`
+	TaskID string `json:"task_id"`
+}
+
+// Handoff ends the caller's task in a handoff flow, and gives the next to target. Access: MembersOnly.
+func (c *Call) Handoff(ctx context.Context, target, task string) (Handoff, error) {
+	if err := limits.Size("task", task, limits.MaxText); err != nil {
+		return Handoff{}, err
+	}
+	return change(ctx, c, func(tx *txn) (Handoff, error) {
+		a, r := c.caller.attempt, c.team.run
+		switch {
+		case a == nil || a.run != r || len(a.member.Handoffs) == 0 || !r.open():
+			return Handoff{}, errors.New("only a node of a handoff flow can hand off, and only along its edges")
+		case !slices.Contains(a.member.Handoffs, target):
+			return Handoff{}, fmt.Errorf("you cannot hand off to %.80q: choose one of %q, or answer yourself", target, a.member.Handoffs)
+		case r.Hops >= r.MaxHops:
+			v := failure(reasonBudget, fmt.Sprintf("the flow has made its max_hops, %d", r.MaxHops))
+			tx.stop(a, v)
+			return Handoff{}, v.err()
+		}
+		r.Hops++
+		next := teamrun.Task{ID: target, Member: target, Text: task}
+		if c.team.byName[target].Messages > 0 {
+			next.ID = fmt.Sprintf("%s_%d", target, r.Hops+1)
+		}
+		a.Next = []teamrun.Task{next}
+		tx.save(c.team, &r.Run)
+		tx.stop(a, verdict{state: done, answer: fmt.Sprintf("%s[Handed off to %s.]", a.progress.said, target)})
+		return Handoff{Target: target, TaskID: next.ID}, nil
+	})
+}

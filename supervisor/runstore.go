@@ -1,0 +1,105 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"navrad/ifc"
+	"navrad/internal/store"
+	"navrad/supervisor/taskboard"
+	"navrad/supervisor/teamrun"
+)
+
+// runStore is a run's teamrun.Store.
+type runStore struct {
+	s *Supervisor
+	r *run
+}
+
+// Save does not wait for the disk: whoever acts on the state, or shows it, does.
+// Once the daemon is stopping it keeps nothing, so the next start resumes the
+// run from where it stood.
+func (rs runStore) Save(_ context.Context, state teamrun.State) error {
+	rs.s.apply(func(tx *txn) {
+		if !tx.closing && rs.r.open() {
+			tx.record(rs.r, state)
+		}
+	})
+	return nil
+}
+
+func (runStore) Load(context.Context, string) (teamrun.State, error) {
+	return teamrun.State{}, errors.ErrUnsupported // see restore
+}
+
+func (runStore) Clear(context.Context, string) error { return errors.ErrUnsupported }
+
+// record stores and logs whatever in state is new.
+func (tx *txn) record(r *run, state teamrun.State) {
+	t := r.team
+	for i := range state.Tasks {
+		task := &state.Tasks[i]
+		known := i < len(r.tasks)
+		if known && progressOf(task) == progressOf(&r.tasks[i]) {
+			continue
+		}
+		tx.write(t, store.RunTask{Run: r.ID, Place: i, Entry: *task})
+		if known && (task.State != r.tasks[i].State || task.Claims != r.tasks[i].Claims) {
+			tx.emit(t, event("task."+strings.ToLower(string(task.State)), task.Owner, r.id, fmt.Sprintf("task %d", i+1)))
+		}
+	}
+	r.tasks, state.Tasks, state.Messages = state.Tasks, nil, nil
+	state.Tokens = 0 // the ledger counts them, subteams' too
+	r.revision++
+	t.changed.flash()
+
+	if state.Status == teamrun.AwaitingApproval && !state.Approved && !r.Options.RequirePlanApproval {
+		state.Status = teamrun.Planning // askOperator is about to pass it
+	}
+	if state.Status != r.State.Status {
+		tx.emit(t, event("run."+string(state.Status), "", r.id, ""))
+	}
+	if reflect.DeepEqual(state, r.State) {
+		return
+	}
+	if r.State = state; len(r.tasks) > 0 {
+		r.Plan = nil
+	}
+	if r.open() {
+		tx.save(t, &r.Run)
+		return
+	}
+
+	r.TokensAfter = t.TokensUsed
+	tx.write(t, r.Run)
+	if r.Disposable {
+		tx.shutDown(t, failure(reasonShutdown, r.id+" has ended"), "")
+	}
+	r.Run = store.Run{ID: r.ID, Team: r.Team, State: teamrun.State{Status: state.Status}}
+	r.tasks, r.engine, r.working = nil, nil, nil
+}
+
+// taskProgress is what changes in a task that is worth a write. A heartbeat is
+// not: a restored claim's clock starts afresh.
+type taskProgress struct {
+	state                        taskboard.State
+	approved                     bool
+	claims, dependencies, tokens int
+	output, reason               string
+	origin, label                ifc.Label
+}
+
+func progressOf(e *taskboard.Entry) taskProgress {
+	return taskProgress{e.State, e.Approved, e.Claims, len(e.DependsOn), e.Tokens, e.Output, e.Reason, e.Origin, e.Label}
+}
+
+// abandon ends a run that could not be driven.
+func (tx *txn) abandon(r *run, why error) {
+	state := r.State
+	state.Tasks, state.Status, state.EndedAt = r.tasks, teamrun.Failed, tx.now
+	state.Error = fmt.Sprintf("the run could not be carried on: %v", why)
+	tx.record(r, state)
+}

@@ -1,0 +1,112 @@
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Sighting is the operator's view of a run, with no outputs but its answer.
+type Sighting struct {
+	Run
+	Revision int       `json:"revision"` // rises with each change to the run
+	Pending  []Pending `json:"pending,omitempty"`
+	Mode     string    `json:"mode"`   // where its teammates run
+	Models   []string  `json:"models"` // those that they use now, or used last
+	Warnings []string  `json:"warnings,omitempty"`
+}
+
+// WatchRequest asks for a Sighting once its revision has passed After, or the time is up.
+type WatchRequest struct {
+	Run     string        `json:"run"`
+	After   int           `json:"after"`
+	Timeout time.Duration `json:"timeout"`
+}
+
+// findRun takes a run's ID, or a team's for its latest.
+func (s *Supervisor) findRun(id string) (*run, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.teams[id]; t != nil && t.run != nil {
+		return t.run, nil
+	} else if s.runs[id] == nil {
+		return nil, fmt.Errorf("there is no run %q: run ids look like run-1, and navrad audit shows them", id)
+	}
+	return s.runs[id], nil
+}
+
+// Watch follows a run for the operator.
+func (s *Supervisor) Watch(ctx context.Context, req WatchRequest) (Sighting, error) {
+	r, err := s.findRun(req.Run)
+	if err != nil {
+		return Sighting{}, err
+	}
+	waitCtx, cancel := context.WithTimeout(ctx, req.Timeout)
+	defer cancel()
+	_ = s.await(waitCtx, &r.team.changed, func(*txn) (bool, error) { return r.revision > req.After || !r.open(), nil })
+
+	seen, err := s.snapshot(ctx, r)
+	if err != nil {
+		return Sighting{}, err
+	}
+	isolation := s.opts.Driver.Isolation()
+	sighting := Sighting{
+		Run:      s.operatorIn(r.team).render(r, seen, func(string) bool { return false }),
+		Revision: seen.revision, Mode: isolation.Mode, Warnings: isolation.Notes,
+	}
+	s.apply(func(*txn) {
+		sighting.Pending = r.pending()
+		for _, m := range r.team.staff() {
+			if name := m.snapshot(isolation).Model; name != auto && !slices.Contains(sighting.Models, name) {
+				sighting.Models = append(sighting.Models, name)
+			}
+		}
+	})
+	return sighting, nil
+}
+
+// OperatorRuns counts the operator's runs that are under way.
+func (s *Supervisor) OperatorRuns() (n int) {
+	s.apply(func(tx *txn) {
+		for _, t := range tx.accountOf(operator).teams {
+			if t.run.driven() {
+				n++
+			}
+		}
+	})
+	return n
+}
+
+// inspectRun is Inspect for a run.
+func (s *Supervisor) inspectRun(ctx context.Context, target Target) (Inspection, error) {
+	r, err := s.findRun(target.Run)
+	if err != nil {
+		return Inspection{}, err
+	}
+	view, err := s.operatorIn(r.team).describe(ctx, r, func(string) bool { return true })
+	if err != nil {
+		return Inspection{}, err
+	}
+	return Inspection{Run: &view}, s.audit(ctx, r.team, "operator.read", target)
+}
+
+// releaseRun is Release for a run's answer, with its tasks and their outputs.
+func (s *Supervisor) releaseRun(ctx context.Context, target Target) (Target, error) {
+	r, err := s.findRun(target.Run)
+	if err != nil {
+		return target, err
+	}
+	seen, err := s.snapshot(ctx, r)
+	if err != nil {
+		return target, err
+	} else if !seen.State.Status.Ended() {
+		return target, fmt.Errorf("%s has not ended: wait for its answer", r.id)
+	}
+	seen.Released, target.Team = true, r.team.id
+	return change(ctx, s.operatorIn(r.team), func(tx *txn) (Target, error) {
+		tx.write(r.team, seen.Run)
+		tx.emit(r.team, event("operator.released", operator, "", target.String()))
+		return target, nil
+	})
+}
