@@ -73,10 +73,10 @@ func (t *Team) act(verb, member, taskID string, f func(*run, Member) (taskboard.
 	switch m, ok := t.member(member); {
 	case !ok:
 		err = t.noMember(member)
-	case t.run == nil || !t.run.dispatching || t.run.ctx.Err() != nil:
+	case t.current == nil || !t.current.dispatching || t.current.ctx.Err() != nil:
 		err = fmt.Errorf("cannot %s task %q: the team is not running tasks now", verb, taskID)
 	default:
-		e, err = f(t.run, m)
+		e, err = f(t.current, m)
 	}
 	if err != nil {
 		e, _ = t.board.Entry(taskID)
@@ -97,7 +97,7 @@ func (t *Team) saved(ctx context.Context) func(taskboard.Entry, error) (taskboar
 // hold is Job.Hold.
 func (r *run) hold(j *job, held bool) {
 	r.locked(func() {
-		if r.Team.run == r {
+		if r.current == r {
 			r.board.Hold(j.task, j.claim, held, time.Now())
 		}
 	})

@@ -68,12 +68,14 @@ func (s *scripted) Work(ctx context.Context, job Job) (Result, error) {
 	case job.Task.Text == "hang" || reply == "hang":
 		pause = 1000 * time.Hour
 	}
-	select {
-	case <-time.After(pause):
-		return Result{Text: Text{Body: reply}, Tokens: 1}, nil
-	case <-ctx.Done():
-		return Result{Text: Text{Body: "half of it"}, Tokens: 1}, ctx.Err()
+	if pause > 0 { // in a bubble, timers that are already due can crash the race detector
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return Result{Text: Text{Body: "half of it"}, Tokens: 1}, ctx.Err()
+		}
 	}
+	return Result{Text: Text{Body: reply}, Tokens: 1}, nil
 }
 
 func (s *scripted) seen() []Job {

@@ -29,8 +29,8 @@ func (t *Team) Send(ctx context.Context, m Message) (Message, error) {
 
 	var hasRun bool
 	t.locked(func() {
-		if hasRun = t.state.Status != ""; t.run != nil {
-			t.run.emit(Event{Kind: MessageSent, Message: m})
+		if hasRun = t.state.Status != ""; t.current != nil {
+			t.current.emit(Event{Kind: MessageSent, Message: m})
 		}
 	})
 	// A bus in memory lasts only as part of the State. Before a run there is none

@@ -16,7 +16,7 @@ var errFixedMembers = errors.New("members cannot change during this run: allow_d
 func (t *Team) Add(m Member) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.run != nil && !t.opts.AllowDynamicMemberRegistration {
+	if t.current != nil && !t.opts.AllowDynamicMemberRegistration {
 		return errFixedMembers
 	}
 	if err := t.enrol(m); err != nil {
@@ -31,15 +31,15 @@ func (t *Team) Add(m Member) error {
 func (t *Team) Remove(id string) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.run != nil && !t.opts.AllowDynamicMemberRegistration {
+	if t.current != nil && !t.opts.AllowDynamicMemberRegistration {
 		return errFixedMembers
 	}
 	if _, ok := t.member(id); !ok {
 		return t.noMember(id)
 	}
 	t.members = slices.DeleteFunc(t.members, func(m Member) bool { return m.ID == id })
-	if t.run != nil {
-		t.run.dismiss(id)
+	if t.current != nil {
+		t.current.dismiss(id)
 	}
 	t.changed()
 	return nil

@@ -142,8 +142,8 @@ func (t *Team) save(ctx context.Context) error {
 	if err != nil {
 		err = fmt.Errorf("save the team's state: %w", err)
 		t.locked(func() {
-			if t.unsaved = true; t.run != nil {
-				t.run.stop(err)
+			if t.unsaved = true; t.current != nil {
+				t.current.stop(err)
 			}
 		})
 	}

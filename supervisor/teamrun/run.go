@@ -36,7 +36,7 @@ type run struct {
 func (t *Team) begin(ctx context.Context) *run {
 	r := &run{Team: t, woken: make(chan struct{}, 1), claims: map[string]*job{}, load: map[string]int{}}
 	r.ctx, r.stop = context.WithCancelCause(ctx)
-	t.busy, t.run = true, r
+	t.busy, t.current = true, r
 
 	s := &t.state
 	if s.Status == Failed {
@@ -84,7 +84,7 @@ func (r *run) drive() (State, error) {
 		r.mu.Lock()
 		if len(r.events) == 0 {
 			defer r.mu.Unlock()
-			r.busy, r.Team.run = false, nil
+			r.busy, r.current = false, nil
 			return r.snapshot(), err
 		}
 		r.mu.Unlock()
@@ -205,7 +205,7 @@ func guard(ctx context.Context, f func(context.Context) (Result, error)) (Result
 func (r *run) work(ctx context.Context, agent Agent, job Job) (Result, error) {
 	result, err := agent.Work(ctx, job)
 	r.locked(func() {
-		if r.Team.run == r && !r.state.Status.Ended() {
+		if r.current == r && !r.state.Status.Ended() {
 			r.state.Tokens += result.Tokens
 			r.board.Charge(job.Task.ID, result.Tokens)
 			r.unsaved = true

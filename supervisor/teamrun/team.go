@@ -56,7 +56,7 @@ type Team struct {
 	messages []Message // what has been read from the Bus
 	unsaved  bool
 	busy     bool // running, restoring or clearing
-	run      *run
+	current  *run // nil between runs
 }
 
 // New checks cfg and returns its team. It does no I/O.
@@ -185,7 +185,7 @@ func (t *Team) locked(f func()) {
 // changed notes that the state needs saving, and that the run may have work to do.
 func (t *Team) changed() {
 	t.unsaved = true
-	if t.run != nil {
-		t.run.wake()
+	if t.current != nil {
+		t.current.wake()
 	}
 }
