@@ -152,16 +152,18 @@ type Handoff struct {
 	TaskID string `json:"task_id"`
 }
 
-// Handoff ends the caller's task in a handoff flow, and gives the next to target. Access: MembersOnly.
+// Handoff ends the caller's task in a handoff flow, and gives the next to target. Access: Anyone.
 func (c *Call) Handoff(ctx context.Context, target, task string) (Handoff, error) {
 	if err := limits.Size("task", task, limits.MaxText); err != nil {
 		return Handoff{}, err
 	}
 	return change(ctx, c, func(tx *txn) (Handoff, error) {
-		a, r := c.caller.attempt, c.team.run
-		switch {
-		case a == nil || a.run != r || len(a.member.Handoffs) == 0 || !r.open():
+		a := c.caller.attempt
+		if a == nil || !a.run.open() || len(a.member.Handoffs) == 0 {
 			return Handoff{}, errors.New("only a node of a handoff flow can hand off, and only along its edges")
+		}
+		r := a.run
+		switch {
 		case !slices.Contains(a.member.Handoffs, target):
 			return Handoff{}, fmt.Errorf("you cannot hand off to %.80q: choose one of %q, or answer yourself", target, a.member.Handoffs)
 		case r.Hops >= r.MaxHops:

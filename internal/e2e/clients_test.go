@@ -27,17 +27,24 @@ func TestSchemasArePlain(t *testing.T) {
 		lacks(t, list.text, word)
 	}
 	tools := parse(list.text).at("result", "tools").items()
-	is(t, len(tools), 19)
-	for _, tool := range tools {
-		for name := range tool.at("inputSchema", "properties").v.(map[string]any) {
-			switch p := tool.at("inputSchema", "properties", name); p.at("type").v {
-			case "string", "integer", "number", "boolean":
-			case "array":
-				is(t, p.at("items", "type"), "string")
-			default:
-				t.Errorf("%s.%s has type %v", tool.at("name"), name, p.at("type"))
+	is(t, len(tools), 33)
+	var check func(path string, schema doc)
+	check = func(path string, schema doc) {
+		switch schema.at("type").v {
+		case "string", "integer", "number", "boolean":
+		case "array":
+			check(path+"[]", schema.at("items"))
+		case "object":
+			properties, _ := schema.at("properties").v.(map[string]any)
+			for name, property := range properties {
+				check(path+"."+name, doc{property})
 			}
+		default:
+			t.Errorf("%s has type %v", path, schema.at("type"))
 		}
+	}
+	for _, tool := range tools {
+		check(tool.at("name").String(), tool.at("inputSchema"))
 		if name := tool.at("name").String(); name == "file_read" || name == "team_shutdown" {
 			is(t, tool.at("annotations").pick("readOnlyHint", "destructiveHint"), map[string]string{"file_read": "true false", "team_shutdown": "false true"}[name])
 		}

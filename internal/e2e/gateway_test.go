@@ -112,7 +112,7 @@ func TestTheOperatorsPersonasJoinTheBuiltInOnes(t *testing.T) {
 		"core/personas/pirate.yaml": "persona_name: pirate\ncore_mandate: Find the buried treasure.\n",
 		"core/personas/broken.yaml": "persona_name: [",
 	}})
-	has(t, r.logs.FilterMessage("problem in the cognitive core").All()[0].ContextMap(), "broken.yaml")
+	has(t, r.logs.FilterMessageSnippet("problem in a persona").All()[0].ContextMap(), "broken.yaml")
 	lead := r.lead()
 	has(t, lead.call("personas_list").at("personas").each("name"), "pirate", "security_auditor")
 	team := lead.team()

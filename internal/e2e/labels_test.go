@@ -63,10 +63,18 @@ func snoop(c *caller, teams ...string) {
 		_, _ = c.try("team_wait", "team_id", team, "timeout_secs", 0)
 		_, _ = c.try("team_wait", "team_id", team, "teammates", []string{"nobody"})
 		_, _ = c.try("file_read", "team_id", team, "path", "missing")
+		_, _ = c.try("team_read_messages", "team_id", team, "after", 0)
+		_, _ = c.try("team_send_message", "team_id", team, "toMemberId", "nobody", "content", "hello")
+		_, _ = c.try("team_reassign_task", "team_id", team, "taskId", "none", "toMemberId", "nobody")
+		_, _ = c.try("team_list_tasks", "team_id", team)
+		flow, _ := c.try("flow_status", "flow_id", status.at("run_id").String())
+		for _, node := range append(flow.at("nodes").each("id"), "") {
+			_, _ = c.try("flow_result", "flow_id", status.at("run_id").String(), "node_id", node, "timeout_secs", 0)
+		}
 		for _, key := range append(news.at("notifications").each("key"), "note", "relay", "findings/spy") {
 			_, _ = c.try("team_bb_read", "team_id", team, "key", key)
 		}
-		for _, name := range append(status.at("members").each("name"), "nobody", "child") {
+		for _, name := range append(status.at("members").each("name"), "nobody", "child", "lead") {
 			_, _ = c.try("team_result", "team_id", team, "teammate", name)
 			_, _ = c.try("team_result", "team_id", team, "teammate", name, "attempt", 1)
 		}

@@ -43,7 +43,27 @@ func serveRealModel(t *testing.T, server, readyPath string) string {
 
 func TestRealModelOnLlamaCpp(t *testing.T) {
 	addr := serveRealModel(t, "llama", "/health")
-	reviewWithRealModel(t, fmt.Sprintf("[models.granite]\nbase_url = \"http://%s/v1\"\nparallel = 1\n", addr))
+	models := fmt.Sprintf("[models.granite]\nbase_url = \"http://%s/v1\"\nparallel = 1\nmax_reply_tokens = 250\n", addr)
+	t.Run("team", func(t *testing.T) { reviewWithRealModel(t, models) })
+	t.Run("run", func(t *testing.T) { runWithRealModel(t, models) })
+}
+
+// runWithRealModel holds whether or not the small model can write a plan.
+func runWithRealModel(t *testing.T, models string) {
+	podman := podmantest.Start(t)
+	in := install(t, fmt.Sprintf("podman_socket = %q", podman.Socket), setup{rest: "[budget]\nmax_parallel = 1\n" + models, files: map[string]string{
+		"teams/one.yaml": "budget: {max_iterations: 3}\nmembers: [{name: reader, description: Reads files, tools: [file_read], temperature: 0}]\n",
+	}})
+	in.ok("image", "build")
+	got := in.run("run", "--json", "--team", "one", "Read the file src/auth.go, and say what is wrong with it.")
+	t.Log(got.stderr, got.stdout)
+	run := parse(got.stdout)
+	if status := run.at("status").String(); status != "completed" && status != "partial" || run.at("output").v == "" {
+		t.Fatal("there is no answer")
+	}
+	has(t, run.at("tasks").each("status"), "COMPLETED")
+	has(t, got.stderr, "mode=podman, model=granite")
+	is(t, podman.Leftovers(t), "[]")
 }
 
 // With no models in its config, the daemon has to find Ollama's.

@@ -106,6 +106,11 @@ func configure(t testing.TB, dir, server string, s setup) *config.Config {
 	if _, err := os.Stat(filepath.Join(dir, "core")); err == nil {
 		text = "cognitive_core = \"core\"\n" + text
 	}
+	for _, kind := range []string{"flow", "team"} {
+		if _, err := os.Stat(filepath.Join(dir, kind+"s")); err == nil {
+			text = fmt.Sprintf("%s_dirs = [\"%[1]ss\"]\n%s", kind, text)
+		}
+	}
 	write(t, filepath.Join(dir, "config.toml"), text)
 	cfg, err := config.Load(filepath.Join(dir, "config.toml"), getenv)
 	must(t, err)

@@ -97,7 +97,7 @@ func (d *Door) rows() []tool {
 		name: "flow_result", given: byDefault, handler: handle(flowResult),
 		description: "Wait for a flow that you started, and return its answer. Call again while it is at work.",
 	}, {
-		name: handoffTool, access: members, given: withRole, effect: steers, handler: handle(handoff),
+		name: handoffTool, given: withRole, effect: steers, handler: handle(handoff),
 		description: "End your turn, and have another node of the flow carry on.",
 	}, {
 		name: "file_tree", operation: "list", team: optional, given: byDefault, handler: handle(fileTree),
