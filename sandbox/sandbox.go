@@ -33,6 +33,12 @@ type Sandbox interface {
 	// that the driver has lost sight of the sandbox.
 	Wait(ctx context.Context) (Exit, error)
 
+	// Exec runs a command beside the agent, within the same limits. Commands take
+	// turns, and no process that one started outlives it. A command that fails is
+	// an Outcome. An error means ErrNoExec, a malformed Command, that the sandbox
+	// has ended, or that ctx has, which kills the command.
+	Exec(ctx context.Context, command Command) (Outcome, error)
+
 	// Stop asks the agent to exit, kills it and its children once grace has
 	// passed, and returns when they are gone.
 	Stop(ctx context.Context, grace time.Duration) error
@@ -52,12 +58,31 @@ type Spec struct {
 	Mounts []Mount
 	Limits Limits
 
+	// The next four need a driver that reports Isolation.Exec.
+
+	// Image is where the agent runs, "" for its own. The driver supplies the
+	// agent to any other, and never pulls one.
+	Image string
+
+	// Workspace is a folder of the host, shown read-write at WorkspaceDir. Only a
+	// sandbox that has one runs commands. See Isolation.WorkspaceOwner.
+	Workspace string
+
+	// ScratchBytes is the size of each of HOME and /tmp, which come with a
+	// Workspace. What they hold counts as memory. Zero means a quarter of the
+	// memory limit, or 512 MiB if there is none.
+	ScratchBytes int64
+
+	// Devices are CDI names, such as nvidia.com/gpu=0.
+	Devices []string
+
 	// Lifetime is how long the sandbox may live. A driver that isolates enforces
 	// it even if the daemon is dead. It must be positive.
 	Lifetime time.Duration
 }
 
-// Mount shows a folder of the host, read-only, inside a sandbox.
+// Mount shows a folder of the host, read-only, inside a sandbox. Programs in it
+// can be run only if the sandbox has a Workspace.
 type Mount struct {
 	Source, Target string
 }
@@ -81,6 +106,13 @@ type Isolation struct {
 	Network  string `json:"network"`
 	Rootless bool   `json:"rootless"`
 
+	// Exec is whether a sandbox can have a Workspace and run commands.
+	Exec bool `json:"exec"`
+
+	// WorkspaceOwner must own a Workspace and all in it, and owns what commands
+	// make there. It is nil if that is this process's own user.
+	WorkspaceOwner *Owner `json:"-"`
+
 	// Limits holds only the limits that the kernel was seen to apply.
 	Limits
 
@@ -90,6 +122,11 @@ type Isolation struct {
 
 	// Notes say, for an operator, why not and what would fix it.
 	Notes []string `json:"notes,omitempty"`
+}
+
+// Owner is a user and a group of the host.
+type Owner struct {
+	UID, GID int
 }
 
 // How much of an agent's output a driver keeps.

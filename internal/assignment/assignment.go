@@ -94,7 +94,22 @@ func (a *Assignment) variables() map[string]*string {
 // Encode returns the environment and stdin that give a to an agent. The
 // environment alone is enough for a simple agent with a short task.
 func (a Assignment) Encode() (env map[string]string, stdin []byte, err error) {
-	env = map[string]string{envStdin: "1", envMaxIterations: strconv.Itoa(a.MaxIterations)}
+	env = a.environment()
+	a.Token = ""
+	stdin, err = json.Marshal(a)
+	return env, append(stdin, '\n'), err
+}
+
+// EncodePrivate is Encode with the token on stdin and not in the environment,
+// for a sandbox in which commands run.
+func (a Assignment) EncodePrivate() (env map[string]string, stdin []byte, err error) {
+	stdin, err = json.Marshal(a)
+	a.Token = ""
+	return a.environment(), append(stdin, '\n'), err
+}
+
+func (a Assignment) environment() map[string]string {
+	env := map[string]string{envStdin: "1", envMaxIterations: strconv.Itoa(a.MaxIterations)}
 	for name, field := range a.variables() {
 		if *field != "" {
 			env[name] = *field
@@ -103,9 +118,7 @@ func (a Assignment) Encode() (env map[string]string, stdin []byte, err error) {
 	if len(a.Task) > maxEnvTask || strings.ContainsRune(a.Task, 0) {
 		delete(env, envTask)
 	}
-	a.Token = ""
-	stdin, err = json.Marshal(a)
-	return env, append(stdin, '\n'), err
+	return env
 }
 
 // Read takes an assignment from the environment and, if NAVRA_STDIN is set or

@@ -28,7 +28,8 @@ const (
 )
 
 // Program is an agent's main function. It should return soon after ctx ends.
-// It sees the host's own files, so a Spec's Mounts do not apply to it.
+// It sees the host's own files, so a Spec's Mounts, Image, Workspace and Devices
+// do not apply to it.
 type Program func(ctx context.Context, getenv func(string) string, stdin io.Reader, stdout, stderr io.Writer) int
 
 // Driver is a sandbox.Driver that runs one Program.
@@ -130,6 +131,10 @@ func (t *task) Wait(ctx context.Context) (sandbox.Exit, error) {
 	case <-ctx.Done():
 		return sandbox.Exit{}, ctx.Err()
 	}
+}
+
+func (*task) Exec(context.Context, sandbox.Command) (sandbox.Outcome, error) {
+	return sandbox.Outcome{}, sandbox.ErrNoExec
 }
 
 func (t *task) Stop(ctx context.Context, grace time.Duration) error {

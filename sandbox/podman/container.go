@@ -218,6 +218,10 @@ func (c *container) Wait(ctx context.Context) (sandbox.Exit, error) {
 	}
 }
 
+func (c *container) Exec(context.Context, sandbox.Command) (sandbox.Outcome, error) {
+	return sandbox.Outcome{}, sandbox.ErrNoExec
+}
+
 // Stop signals the first process only. The kernel kills the rest of a PID
 // namespace before it lets that one be reaped.
 func (c *container) Stop(ctx context.Context, grace time.Duration) error {

@@ -20,6 +20,11 @@ type Options struct {
 	Instance string
 	Image    string
 
+	// AgentDir is a folder for the driver alone, which it makes if need be and
+	// copies the agent into, out of Image. Without one, a Spec can name no other
+	// image. Podman's user must be able to reach it, and to run programs there.
+	AgentDir string
+
 	// Network is auto, none, slirp4netns or pasta.
 	Network string
 

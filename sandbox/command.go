@@ -1,0 +1,47 @@
+package sandbox
+
+import (
+	"errors"
+	"time"
+)
+
+// WorkspaceDir is where a sandbox sees its Spec's Workspace.
+const WorkspaceDir = "/workspace"
+
+// MaxOutput is how much of each of a command's streams is kept, not counting the
+// mark where it was cut.
+const MaxOutput = 64 << 10
+
+// ErrNoExec is the answer to Exec in a sandbox that has no Workspace, or whose
+// driver does not report Isolation.Exec.
+var ErrNoExec = errors.New("commands run only in an isolated sandbox that has a workspace, never on the host")
+
+// Command is a program to run in a sandbox, with an empty stdin.
+type Command struct {
+	// Argv is passed to no shell. Its first word is looked for in PATH.
+	Argv []string
+
+	// Dir starts at WorkspaceDir, unless it is absolute.
+	Dir string
+
+	// Env is laid over the environment of the image and the Spec, from which the
+	// NAVRA_ variables have been taken.
+	Env map[string]string
+
+	// Timeout, if positive, is when the command is killed.
+	Timeout time.Duration
+}
+
+// Outcome is how a command ended.
+type Outcome struct {
+	// Code is 128+N after signal N. It is 127 if the program or the folder is
+	// missing, and 126 if it could not be started; Stderr then says why.
+	Code int
+
+	// Each is valid UTF-8. One that was longer than MaxOutput keeps its start and
+	// its end, with a mark between them.
+	Stdout, Stderr string
+
+	TimedOut    bool
+	OutOfMemory bool // the kernel killed at least one of its processes for memory
+}
