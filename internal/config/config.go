@@ -2,7 +2,11 @@
 // its defaults filled in, and holds only absolute paths.
 package config
 
-import "navrad/ifc"
+import (
+	"slices"
+
+	"navrad/ifc"
+)
 
 // Config is the whole file.
 type Config struct {
@@ -16,6 +20,8 @@ type Config struct {
 	Budget        Budget           `toml:"budget"`
 	Workspace     Workspace        `toml:"workspace"`
 	Models        map[string]Model `toml:"models"`
+	Images        map[string]Image `toml:"images"`
+	Upstream      []Upstream       `toml:"upstream"`
 }
 
 // Server is the [server] section.
@@ -26,7 +32,9 @@ type Server struct {
 	RequireIsolation  bool   `toml:"require_isolation"`
 	PodmanSocket      string `toml:"podman_socket"` // a path, or "" for the user's own
 	AgentImage        string `toml:"agent_image"`
+	DefaultImage      string `toml:"default_image"` // a key of Config.Images, or ""
 	ContainerMemory   Bytes  `toml:"container_memory"`
+	ContainerScratch  Bytes  `toml:"container_scratch"`
 	ContainerCPUs     CPUs   `toml:"container_cpus"`
 	ContainerPIDs     int64  `toml:"container_pids"`
 	ContainerNetwork  string `toml:"container_network"`
@@ -63,6 +71,11 @@ type Workspace struct {
 
 	// RootsGiven says that the file sets Roots.
 	RootsGiven bool `toml:"-"`
+
+	// The bounds of one private workspace, and how long an idle one stays on disk.
+	MaxSize  Bytes `toml:"max_size"`
+	MaxFiles int   `toml:"max_files"`
+	KeepSecs int   `toml:"keep_secs"`
 }
 
 // LabelRule labels the files that match any of its patterns.
@@ -121,4 +134,63 @@ type Agentic struct {
 	JSONCompliance   string   `toml:"json_compliance" json:"json_compliance,omitempty"`
 	CostTier         string   `toml:"cost_tier" json:"cost_tier,omitempty"`
 	SpeedTier        string   `toml:"speed_tier" json:"speed_tier,omitempty"`
+}
+
+// Image is one [images.NAME] section: an image that team_add may choose.
+type Image struct {
+	Image       string            `toml:"image"`
+	Description string            `toml:"description"`
+	Mounts      []Mount           `toml:"mounts"`
+	Env         map[string]string `toml:"env"`
+	Devices     []string          `toml:"devices"` // CDI names
+}
+
+// Mount shows a file or folder of the host, read-only, in an Image's sandboxes.
+type Mount struct {
+	Source string `toml:"source"`
+	Target string `toml:"target"`
+}
+
+// Upstream is one [[upstream]] section: another MCP server whose tools teammates
+// can be granted. Command, Env, URL and Headers may hold credentials.
+type Upstream struct {
+	Name string `toml:"name"`
+
+	// For a server on stdio.
+	Command []string          `toml:"command" json:"-"`
+	Dir     string            `toml:"dir"`
+	Env     map[string]string `toml:"env" json:"-"`
+	PassEnv []string          `toml:"pass_env"`
+
+	// For a server on streamable HTTP.
+	URL        string            `toml:"url" json:"-"`
+	Headers    map[string]string `toml:"headers" json:"-"`
+	APIKeyEnv  string            `toml:"api_key_env"`
+	APIKeyFile string            `toml:"api_key_file"`
+
+	Clearance       ifc.Confidentiality `toml:"clearance"` // the highest label of a caller
+	Confidentiality ifc.Confidentiality `toml:"confidentiality"`
+	Integrity       ifc.Integrity       `toml:"integrity"`
+	ReadTools       []string            `toml:"read_tools"`
+	WriteTools      []string            `toml:"write_tools"`
+	UntrustedWrites bool                `toml:"untrusted_writes"`
+	TimeoutSecs     int                 `toml:"timeout_secs"`
+}
+
+// Label returns the label of the server's output.
+func (u Upstream) Label() ifc.Label {
+	return ifc.Label{Integrity: u.Integrity, Confidentiality: u.Confidentiality}
+}
+
+// KeyFiles lists the files that hold the credentials of models and upstream servers.
+func (c *Config) KeyFiles() []string {
+	var files []string
+	for _, m := range c.Models {
+		files = append(files, m.APIKeyFile, m.CredentialsFile)
+	}
+	for _, u := range c.Upstream {
+		files = append(files, u.APIKeyFile)
+	}
+	slices.Sort(files)
+	return slices.DeleteFunc(files, func(file string) bool { return file == "" })
 }

@@ -27,6 +27,9 @@ func (f *file) decode(k key, value any, out reflect.Value) {
 	case kind == reflect.Struct && isTable:
 		f.decodeSection(k, table, out)
 	case kind == reflect.Map && isTable:
+		if out.IsNil() {
+			out.Set(reflect.MakeMap(out.Type()))
+		}
 		for _, name := range slices.Sorted(maps.Keys(table)) {
 			entry := reflect.New(out.Type().Elem()).Elem()
 			f.decode(k.child(name), table[name], entry)
@@ -56,6 +59,8 @@ func (f *file) decodeSection(section key, table map[string]any, out reflect.Valu
 			f.decode(k, table[name], out.FieldByIndex(field.Index))
 		case isTable && out.Type() == reflect.TypeFor[Model]() && strings.ContainsAny(name, "0123456789"):
 			f.fail(k, `a model's name with a dot in it needs quotes, as in [models."qwen2.5"]`)
+		case isTable && out.Type() == reflect.TypeFor[Image]() && strings.ContainsAny(name, "0123456789"):
+			f.fail(k, `an image's name with a dot in it needs quotes, as in [images."go1.26"]`)
 		default:
 			f.fail(k, "unknown key: %s", advice(name, slices.Sorted(maps.Keys(known))))
 		}
@@ -72,6 +77,9 @@ func wanted(k key, t reflect.Type) string {
 	case reflect.Struct:
 		return "a section with keys of its own, such as " + header(t)
 	case reflect.Map:
+		if t.Elem().Kind() == reflect.String {
+			return `a table of strings, such as {NAME = "value"}`
+		}
 		return fmt.Sprintf("one section for each entry, headed [%s.NAME]", k)
 	case reflect.Slice:
 		if t.Elem().Kind() == reflect.Struct {

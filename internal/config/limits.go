@@ -12,9 +12,9 @@ import (
 
 // Below these the agent cannot start. Above them lie only slips and overflows.
 const (
-	minMemory, maxMemory = 16 * units.MiB, units.PiB
-	minCPUs, maxCPUs     = 0.01, 4096
-	minPIDs, maxPIDs     = 8, 1 << 22
+	minMemory, maxBytes = 16 * units.MiB, units.PiB
+	minCPUs, maxCPUs    = 0.01, 4096
+	minPIDs, maxPIDs    = 8, 1 << 22
 )
 
 // Limits returns what each sandbox may use.
@@ -22,20 +22,21 @@ func (s Server) Limits() sandbox.Limits {
 	return sandbox.Limits{MemoryBytes: int64(s.ContainerMemory), CPUs: float64(s.ContainerCPUs), PIDs: s.ContainerPIDs}
 }
 
-// UnmarshalText reads a size that an agent can start in, or 0 for no limit.
-// Units are powers of 1024, as they are for Podman.
+// UnmarshalText reads a size. Units are powers of 1024, as they are for Podman.
 func (b *Bytes) UnmarshalText(text []byte) error {
 	size := strings.TrimSpace(string(text))
 	n, err := units.RAMInBytes(size)
 	switch {
-	case err != nil || n < 0 || n > maxMemory:
-		return fmt.Errorf(`%q is not a size of memory: write one such as "512m" or "1.5g"`, text)
-	case n < minMemory && size != "0":
-		return fmt.Errorf(`%q is %s, too little for an agent to start: give at least "16m", or 0 for no limit`, text, units.BytesSize(float64(n)))
+	case err != nil || n < 0 || n > maxBytes:
+		return fmt.Errorf(`%q is not a size: write one such as "512m" or "1.5g"`, text)
+	case n == 0 && size != "0":
+		return fmt.Errorf(`%q is less than a byte, too little: write a size such as "512m" or "1.5g"`, text)
 	}
 	*b = Bytes(n)
 	return nil
 }
+
+func (b Bytes) String() string { return units.BytesSize(float64(b)) }
 
 // UnmarshalText reads a number of processors, or 0 for no limit.
 func (c *CPUs) UnmarshalText(text []byte) error {

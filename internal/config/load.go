@@ -43,7 +43,7 @@ func load(path, system string, getenv func(string) string) (*Config, error) {
 			return loadFile(path, getenv)
 		}
 	}
-	return parse(nil, "default config", ".", getenv)
+	return parse(nil, "default config", "", ".", getenv)
 }
 
 func loadFile(path string, getenv func(string) string) (*Config, error) {
@@ -55,20 +55,15 @@ func loadFile(path string, getenv func(string) string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read config: %w", err)
 	}
-	cfg, err := parse(text, path, filepath.Dir(path), getenv)
-	if err != nil {
-		return nil, err
-	}
-	cfg.Path = path
-	return cfg, nil
+	return parse(text, path, path, filepath.Dir(path), getenv)
 }
 
 // Parse is Load for the text of a file in dir. It leaves Path empty.
 func Parse(text []byte, dir string, getenv func(string) string) (*Config, error) {
-	return parse(text, "config.toml", dir, getenv)
+	return parse(text, "config.toml", "", dir, getenv)
 }
 
-func parse(text []byte, name, dir string, getenv func(string) string) (*Config, error) {
+func parse(text []byte, name, path, dir string, getenv func(string) string) (*Config, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, fmt.Errorf("find the working folder: %w", err)
@@ -82,6 +77,7 @@ func parse(text []byte, name, dir string, getenv func(string) string) (*Config, 
 	}
 	f := &file{dir: dir, getenv: getenv, given: map[key]bool{}}
 	cfg := defaults()
+	cfg.Path = path
 	f.decode("", table, reflect.ValueOf(cfg).Elem())
 	f.settle(cfg)
 	if len(f.problems) > 0 {

@@ -157,6 +157,7 @@ func TestTheShippedExamplesParseWhenUncommented(t *testing.T) {
 	text := regexp.MustCompile(`(?m)^#(\S)`).ReplaceAll(must(os.ReadFile("../../config.toml"))(t), []byte("$1"))
 	dir := t.TempDir()
 	write(t, dir+"/replies.yaml", "")
+	write(t, dir+"/modcache/lock", "")
 	cfg := must(Parse(text, dir, home.get))(t)
 	providers := map[string]bool{}
 	for _, m := range cfg.Models {
@@ -164,6 +165,7 @@ func TestTheShippedExamplesParseWhenUncommented(t *testing.T) {
 	}
 	equal(t, "providers shown", providers, map[string]bool{OpenAI: true, Ollama: true, Anthropic: true, Vertex: true, Script: true})
 	equal(t, "label rules", len(cfg.Workspace.Labels), 1)
+	equal(t, "images and upstream servers", []int{len(cfg.Images), len(cfg.Upstream)}, []int{1, 2})
 }
 
 func TestTheShippedFileAndTheManualNameEveryKey(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net"
 	"net/url"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -74,13 +73,7 @@ func (f *file) settleProvider(k key, m *Model) {
 		}
 	}
 
-	// The value is not repeated, since it may well be the key itself.
-	if m.APIKeyEnv != "" && !variableName.MatchString(m.APIKeyEnv) {
-		f.fail(k.child("api_key_env"), `must be the bare name of the variable that holds the key, such as "MODEL_API_KEY"`)
-	}
-	if m.APIKeyEnv != "" && m.APIKeyFile != "" {
-		f.fail(k.child("api_key_file"), "api_key_env is set too: keep one of them")
-	}
+	f.keySource(k, m.APIKeyEnv, m.APIKeyFile)
 	if m.CredentialsFile != "" && m.APIKeyEnv+m.APIKeyFile != "" {
 		f.fail(k.child("credentials_file"), "has no effect beside api_key_env or api_key_file: keep one of them")
 	}
@@ -101,12 +94,23 @@ func (f *file) settleProvider(k key, m *Model) {
 			f.fail(k.child("region"), `is needed with provider vertex: give a region such as "us-east5", or "global"`)
 		}
 	case Script:
-		if info, err := os.Stat(m.Script); err != nil || info.IsDir() {
+		if !isFile(m.Script) {
 			f.fail(k.child("script"), "must name the file to replay, and %q is not a file", m.Script)
 		}
 	}
 	if m.BaseURL != "" {
 		m.BaseURL = f.baseURL(k.child("base_url"), m.BaseURL)
+	}
+}
+
+// keySource checks the api_key_env and api_key_file of a section.
+func (f *file) keySource(k key, variable, path string) {
+	// The value is not repeated, since it may well be the key itself.
+	if variable != "" && !variableName.MatchString(variable) {
+		f.fail(k.child("api_key_env"), `must be the bare name of the variable that holds the key, such as "MODEL_API_KEY"`)
+	}
+	if variable != "" && path != "" {
+		f.fail(k.child("api_key_file"), "api_key_env is set too: keep one of them")
 	}
 }
 

@@ -16,7 +16,7 @@ func TestEachMistakeGetsOneMessageWithItsFix(t *testing.T) {
 		"[server]\ncognitive_core = '.'":                             "it belongs in the top of the file",
 		"max_agnets = 1":                                             "did you mean max_agents, in [budget] or [budget.ceiling]?",
 		"budget.ceiling.max_parallel = 1":                            "it belongs in [budget]",
-		"[workspace]\nzebra = 1":                                     "the keys here are labels, roots",
+		"[workspace]\nzebra = 1":                                     "the keys here are keep_secs, labels, max_files",
 		"server = 1":                                                 "such as [server]",
 		"[[models]]":                                                 "headed [models.NAME]",
 		"[models]\nprovider = 'ollama'":                              "such as [models.NAME]",
@@ -40,6 +40,10 @@ func TestEachMistakeGetsOneMessageWithItsFix(t *testing.T) {
 		"server.container_cpus = -1":                                 "not a number of processors",
 		"server.container_pids = 1":                                  "from 8",
 		"server.container_network = 'host'":                          "auto, none, slirp4netns, pasta",
+		"server.container_scratch = 512":                             "512B, too little",
+		"workspace.max_size = 0":                                     "too little",
+		"workspace.max_files = 0":                                    "from 1",
+		"workspace.keep_secs = -1":                                   "from 1",
 		"budget.max_parallel = 0":                                    "from 1",
 		"budget.max_depth = -1":                                      "from 0",
 		"budget.max_agents = 1.5":                                    "whole number",
@@ -67,10 +71,15 @@ func TestEachMistakeGetsOneMessageWithItsFix(t *testing.T) {
 		"models.m.agentic.tool_use = 'good'":                         "none, basic, advanced",
 		"server = {containerized = false, require_isolation = true}": "change one of them",
 	} {
-		_, err := Parse([]byte(text), ".", home.get)
-		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "\n") || strings.Contains(got, "hunter2") {
-			t.Errorf("%s\n got: %s\nwant one line, no secret, and: %s", text, got, want)
-		}
+		refused(t, text, want)
+	}
+}
+
+func refused(t *testing.T, text, want string) {
+	t.Helper()
+	_, err := Parse([]byte(text), ".", home.get)
+	if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "\n") || strings.Contains(got, "hunter2") {
+		t.Errorf("%s\n got: %s\nwant one line, no secret, and: %s", text, got, want)
 	}
 }
 

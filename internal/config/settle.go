@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/docker/go-units"
@@ -29,6 +28,7 @@ func defaults() *Config {
 			Containerized:     true,
 			AgentImage:        "navra-agent:latest",
 			ContainerMemory:   2 * units.GiB,
+			ContainerScratch:  512 * units.MiB,
 			ContainerCPUs:     2,
 			ContainerPIDs:     256,
 			ContainerNetwork:  "auto",
@@ -40,8 +40,9 @@ func defaults() *Config {
 			Ceiling:     Allowance{MaxDepth: 5, MaxAgents: 200, MaxTokens: 50_000_000, TimeoutSecs: 86400, MaxIterations: 500},
 			MaxParallel: 4,
 		},
-		Workspace: Workspace{Roots: []string{"."}},
+		Workspace: Workspace{Roots: []string{"."}, MaxSize: 4 * units.GiB, MaxFiles: 500_000, KeepSecs: 86400},
 		Models:    map[string]Model{},
+		Images:    map[string]Image{},
 	}
 }
 
@@ -56,6 +57,8 @@ func (f *file) settle(cfg *Config) {
 	f.settleBudget(&cfg.Budget)
 	f.settleWorkspace(&cfg.Workspace)
 	f.settleModels(cfg.Models, cfg.Budget.MaxParallel)
+	f.settleUpstreams(cfg.Upstream, cfg.Models)
+	f.settleImages(cfg)
 }
 
 func (f *file) settleServer(s *Server) {
@@ -81,9 +84,11 @@ func (f *file) settleServer(s *Server) {
 	if s.RequireIsolation && !s.Containerized {
 		f.fail("server.require_isolation", "refuses the in-process mode that containerized = false asks for: change one of them")
 	}
-	if s.AgentImage == "" || strings.ContainsFunc(s.AgentImage, unicode.IsSpace) {
-		f.fail("server.agent_image", `%q is not the name of an image, such as "navra-agent:latest"`, s.AgentImage)
+	f.imageName("server.agent_image", s.AgentImage)
+	if s.ContainerMemory != 0 && s.ContainerMemory < minMemory {
+		f.fail("server.container_memory", `is %v, too little for an agent to start: give at least "16m", or 0 for no limit`, s.ContainerMemory)
 	}
+	f.room("server.container_scratch", s.ContainerScratch)
 	if s.ContainerPIDs != 0 {
 		f.between("server.container_pids", int(s.ContainerPIDs), minPIDs, maxPIDs)
 	}
@@ -131,6 +136,9 @@ func (f *file) settleWorkspace(w *Workspace) {
 	for i, root := range w.Roots {
 		w.Roots[i] = f.folder(roots.item(i+1), root)
 	}
+	f.room("workspace.max_size", w.MaxSize)
+	f.between("workspace.max_files", w.MaxFiles, 1, maxCount)
+	f.between("workspace.keep_secs", w.KeepSecs, 1, maxSecs)
 	for i, rule := range w.Labels {
 		k := labels.item(i + 1)
 		if f.failed(k) {
@@ -171,6 +179,13 @@ func patternFault(pattern string) string {
 func (f *file) between(k key, n, least, most int) {
 	if n < least || n > most {
 		f.fail(k, "%d is out of range: give a number from %d to %d", n, least, most)
+	}
+}
+
+// room checks a bound on files. So small a one is a number that lacks its unit.
+func (f *file) room(k key, size Bytes) {
+	if size < 64*units.KiB {
+		f.fail(k, `is %v, too little to work in: give at least "64k", with a unit as in "512m"`, size)
 	}
 }
 
@@ -219,4 +234,9 @@ func (f *file) folder(k key, path string) string {
 		f.fail(k, "%s is a file: name a folder", abs)
 	}
 	return abs
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
 }

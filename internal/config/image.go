@@ -1,0 +1,128 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"navrad/internal/limits"
+	"navrad/internal/suggest"
+)
+
+var (
+	// cdiName is VENDOR/CLASS=DEVICE, as the Container Device Interface has it.
+	cdiName = regexp.MustCompile(`^[A-Za-z]([\w.-]*[A-Za-z0-9])?/[A-Za-z]([\w.-]*[A-Za-z0-9])?=[A-Za-z0-9]([\w.:-]*[A-Za-z0-9])?$`)
+
+	// ownTargets are the folders of a sandbox that navrad or the kernel fills.
+	ownTargets = []string{"/workspace", "/proc", "/dev", "/sys"}
+)
+
+// settleImages comes last, when the paths that no sandbox may see are known.
+func (f *file) settleImages(cfg *Config) {
+	names := slices.Sorted(maps.Keys(cfg.Images))
+	for _, name := range names {
+		k, image := key("images").child(name), cfg.Images[name]
+		if f.failed(k) {
+			continue
+		}
+		if err := limits.Name("the name", name); err != nil {
+			f.fail(k, "%v", err)
+			continue
+		}
+		image.Image = cmp.Or(image.Image, name)
+		f.imageName(k.child("image"), image.Image)
+		if err := limits.Size("it", image.Description, limits.MaxDescription); err != nil {
+			f.fail(k.child("description"), "%v", err)
+		}
+		f.environment(k.child("env"), image.Env)
+		for _, variable := range slices.Sorted(maps.Keys(image.Env)) {
+			if strings.HasPrefix(variable, "NAVRA_") {
+				f.fail(k.child("env").child(variable), "names that begin with NAVRA_ are navrad's own: remove it")
+			}
+		}
+		for i, device := range image.Devices {
+			if !cdiName.MatchString(device) {
+				f.fail(k.child("devices").item(i+1), `%q is not a CDI name: write VENDOR/CLASS=DEVICE, such as "nvidia.com/gpu=0"`, device)
+			}
+		}
+		for i := range image.Mounts {
+			if mount := k.child("mounts").item(i + 1); !f.failed(mount) {
+				f.settleSource(mount.child("source"), &image.Mounts[i].Source, cfg)
+				f.settleTarget(mount.child("target"), &image.Mounts[i].Target, image.Mounts[:i])
+			}
+		}
+		cfg.Images[name] = image
+	}
+
+	if name := cfg.Server.DefaultImage; name != "" && !slices.Contains(names, name) {
+		fix := "add one, or remove this key"
+		if near, ok := suggest.Nearest(name, names); ok {
+			fix = "did you mean " + near + "?"
+		}
+		f.fail("server.default_image", "there is no [%s] section: %s", key("images").child(name), fix)
+	}
+}
+
+func (f *file) imageName(k key, name string) {
+	if name == "" || strings.ContainsFunc(name, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }) {
+		f.fail(k, `%q is not the name of an image, such as "navra-agent:latest"`, name)
+	}
+}
+
+func (f *file) settleSource(k key, source *string, cfg *Config) {
+	if *source == "" {
+		f.fail(k, `a mount needs the host's file or folder, such as "~/go/pkg/mod"`)
+		return
+	}
+	*source = f.path(k, *source)
+	if _, err := os.Stat(*source); err != nil {
+		f.fail(k, "must exist (relative paths start at %s): %v", f.dir, err)
+		return
+	}
+	shown := resolved(*source)
+	if state := cfg.Server.StateDir; state != "" && within(shown, resolved(state)) {
+		f.fail(k, "lies in the state folder %s, which no sandbox may see: mount something else", state)
+	}
+	for _, hidden := range append(cfg.KeyFiles(), cfg.Server.StateDir, cfg.Path, cfg.Server.PodmanSocket) {
+		if hidden != "" && within(resolved(hidden), shown) {
+			f.fail(k, "holds %s, which no sandbox may see: mount a narrower folder", hidden)
+		}
+	}
+}
+
+func (f *file) settleTarget(k key, target *string, earlier []Mount) {
+	if !filepath.IsAbs(*target) || strings.ContainsFunc(*target, unicode.IsControl) {
+		f.fail(k, `a mount needs an absolute path in the sandbox, such as "/go/pkg/mod"`)
+		return
+	}
+	*target = filepath.Clean(*target)
+	for _, own := range ownTargets {
+		if within(*target, own) || within(own, *target) {
+			f.fail(k, "%s would cover the sandbox's own %s, or part of it: choose another path", *target, own)
+		}
+	}
+	if slices.ContainsFunc(earlier, func(m Mount) bool { return m.Target == *target }) {
+		f.fail(k, "an earlier mount is at %s too: give each a path of its own", *target)
+	}
+}
+
+// within reports whether a clean, absolute path is dir or lies under it.
+func within(path, dir string) bool {
+	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
+}
+
+// resolved follows the links in as much of an absolute path as exists.
+func resolved(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolved(parent), filepath.Base(path))
+	}
+	return path
+}

@@ -1,0 +1,159 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"navrad/ifc"
+)
+
+var (
+	// upstreamName leaves room for a tool's own name in the 64 characters that models allow.
+	upstreamName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,32}$`)
+	headerName   = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
+
+	// ownHeaders belong to HTTP or to MCP.
+	ownHeaders = []string{
+		"accept", "connection", "content-length", "content-type", "host", "last-event-id",
+		"mcp-method", "mcp-name", "mcp-protocol-version", "mcp-session-id", "transfer-encoding",
+	}
+)
+
+// settleUpstreams repeats no value that could be a credential in its messages.
+func (f *file) settleUpstreams(servers []Upstream, models map[string]Model) {
+	for i := range servers {
+		k, u := key("upstream").item(i+1), &servers[i]
+		if f.failed(k) {
+			continue
+		}
+		if !upstreamName.MatchString(u.Name) {
+			f.fail(k.child("name"), `give the server a name of 1 to 32 letters, digits, - and _, such as "git"`)
+		} else if slices.ContainsFunc(servers[:i], func(earlier Upstream) bool { return strings.EqualFold(earlier.Name, u.Name) }) {
+			f.fail(k.child("name"), "an earlier server is named %q too: give each a name of its own", u.Name)
+		}
+		switch {
+		case f.failed(k.child("command")) || f.failed(k.child("url")):
+		case len(u.Command) > 0 && u.URL != "":
+			f.fail(k.child("url"), "command is set too: keep one of them")
+		case len(u.Command) > 0:
+			f.settleCommand(k, u, models)
+		case u.URL != "":
+			f.settleURL(k, u)
+		default:
+			f.fail(k.child("command"), `a server needs a command, such as ["mcp-server-git"], or else a url`)
+		}
+		for j, tool := range u.WriteTools {
+			if slices.Contains(u.ReadTools, tool) {
+				f.fail(k.child("write_tools").item(j+1), "%q is in read_tools too: keep it in one of them", tool)
+			}
+		}
+		if !f.given[k.child("integrity")] {
+			u.Integrity = ifc.Untrusted
+		}
+		if !f.given[k.child("untrusted_writes")] {
+			u.UntrustedWrites = true
+		}
+		if !f.given[k.child("timeout_secs")] {
+			u.TimeoutSecs = 45
+		}
+		f.between(k.child("timeout_secs"), u.TimeoutSecs, 1, 86400)
+	}
+}
+
+func (f *file) settleCommand(k key, u *Upstream, models map[string]Model) {
+	f.idle(k, "command", map[string]bool{"headers": len(u.Headers) > 0, "api_key_env": u.APIKeyEnv != "", "api_key_file": u.APIKeyFile != ""})
+	first, program := k.child("command").item(1), u.Command[0]
+	if strings.Contains(program, "/") {
+		u.Command[0] = f.path(first, program)
+	}
+	if program == "" || strings.ContainsFunc(program, unicode.IsSpace) && !isFile(u.Command[0]) {
+		f.fail(first, `must be the program alone, with each argument apart, as in ["mcp-server-git", "--repository", "."]`)
+	}
+	for j, arg := range u.Command {
+		f.noNUL(k.child("command").item(j+1), arg)
+	}
+	u.Dir = f.folder(k.child("dir"), cmp.Or(u.Dir, "."))
+	f.environment(k.child("env"), u.Env)
+	for j, name := range u.PassEnv {
+		item := k.child("pass_env").item(j + 1)
+		if !variableName.MatchString(name) {
+			f.fail(item, `must be the bare name of a variable, such as "GIT_TOKEN"`)
+		} else if _, set := u.Env[name]; set {
+			f.fail(item, "%s is in env too: keep it in one of them", name)
+		}
+		for _, model := range slices.Sorted(maps.Keys(models)) {
+			if name == keyVariable(models[model]) {
+				f.fail(item, "%s holds the key of model %q, which no upstream server gets: remove it", name, model)
+			}
+		}
+	}
+}
+
+// keyVariable returns the variable that a model's key is read from, if any.
+func keyVariable(m Model) string {
+	if m.Provider == Anthropic && m.APIKeyFile == "" {
+		return cmp.Or(m.APIKeyEnv, "ANTHROPIC_API_KEY")
+	}
+	return m.APIKeyEnv
+}
+
+func (f *file) settleURL(k key, u *Upstream) {
+	f.idle(k, "url", map[string]bool{"dir": u.Dir != "", "env": len(u.Env) > 0, "pass_env": len(u.PassEnv) > 0})
+	u.URL = strings.TrimSpace(u.URL)
+	switch parsed, err := url.Parse(u.URL); {
+	case err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https":
+		f.fail(k.child("url"), `must be an http:// or https:// URL, such as "http://127.0.0.1:3000/mcp"`)
+	case parsed.User != nil:
+		f.fail(k.child("url"), "must have no user or password: give a key with api_key_env, api_key_file or headers")
+	}
+	f.keySource(k, u.APIKeyEnv, u.APIKeyFile)
+	u.APIKeyFile = f.path(k.child("api_key_file"), u.APIKeyFile)
+	seen := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(u.Headers)) {
+		header, lower := k.child("headers").child(name), strings.ToLower(name)
+		switch {
+		case !headerName.MatchString(name):
+			f.fail(k.child("headers"), `each key must be the bare name of a header, as in {X-Tenant = "acme"}`)
+		case slices.Contains(ownHeaders, lower):
+			f.fail(header, "is a header that navrad sets itself: remove it")
+		case seen[lower]:
+			f.fail(header, "is given twice, in different letter cases: keep one")
+		case lower == "authorization" && u.APIKeyEnv+u.APIKeyFile != "":
+			f.fail(header, "is where api_key_env or api_key_file goes: keep one of them")
+		case strings.ContainsFunc(u.Headers[name], unicode.IsControl):
+			f.fail(header, "has a control character: write the value on one line")
+		}
+		seen[lower] = true
+	}
+}
+
+// idle refuses the keys of a section that are set, and that have no effect beside another.
+func (f *file) idle(section key, beside string, set map[string]bool) {
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		if set[name] {
+			f.fail(section.child(name), "has no effect beside %s: remove it", beside)
+		}
+	}
+}
+
+// environment checks a table of variables.
+func (f *file) environment(k key, env map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if !variableName.MatchString(name) {
+			f.fail(k, `each key must be the bare name of a variable, as in {LOG_LEVEL = "debug"}`)
+		} else {
+			f.noNUL(k.child(name), env[name])
+		}
+	}
+}
+
+func (f *file) noNUL(k key, value string) {
+	if strings.ContainsRune(value, 0) {
+		f.fail(k, "has a NUL character, which no program can be given: remove it")
+	}
+}
