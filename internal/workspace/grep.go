@@ -1,14 +1,10 @@
 package workspace
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"regexp"
 	"strings"
 
 	"navrad/ifc"
@@ -49,12 +45,12 @@ type Match struct {
 
 // Grep searches text files. It passes over whatever is more confidential than
 // the path searched, even for a cleared reader, so that an everyday search
-// neither fails nor makes its reader confidential.
+// neither fails nor makes its reader confidential. It leaves out what git ignores.
 func (w *Workspace) Grep(ctx context.Context, q GrepQuery, reader *ifc.Reader) (GrepResult, error) {
 	if q.MaxResults < 0 {
 		return GrepResult{}, errors.New("max_results cannot be negative")
 	}
-	index, err := matcher(q)
+	pattern, err := newMatcher(q)
 	if err != nil {
 		return GrepResult{}, err
 	}
@@ -67,48 +63,25 @@ func (w *Workspace) Grep(ctx context.Context, q GrepQuery, reader *ifc.Reader) (
 	if err != nil {
 		return GrepResult{}, err
 	}
-	s := &search{visit: v, index: index, limit: min(cmp.Or(q.MaxResults, defaultMatches), maxMatches), matches: []Match{}}
+	s := &search{visit: v, pattern: pattern, limit: min(cmp.Or(q.MaxResults, defaultMatches), maxMatches), matches: []Match{}}
 	if err := s.run(ctx, t); err != nil {
 		return GrepResult{}, err
 	}
 	return s.result(q), nil
 }
 
-// matcher returns a function that finds the first match in a line, or returns -1.
-func matcher(q GrepQuery) (func(line []byte) int, error) {
-	switch {
-	case q.Pattern == "" || len(q.Pattern) > maxPattern:
-		return nil, fmt.Errorf("pattern must have 1 to %d bytes", maxPattern)
-	case strings.Contains(q.Pattern, "\n"):
-		return nil, errors.New("pattern has a line break, but lines are searched one at a time: search for one of its lines")
-	case !q.Regex:
-		literal := []byte(q.Pattern)
-		return func(line []byte) int { return bytes.Index(line, literal) }, nil
-	}
-	re, err := regexp.Compile(q.Pattern)
-	if err != nil {
-		return nil, fmt.Errorf("pattern is not RE2; correct it, or set regex to false for literal text: %w", err)
-	}
-	return func(line []byte) int {
-		if at := re.FindIndex(line); at != nil {
-			return at[0]
-		}
-		return -1
-	}, nil
-}
-
 // search is the state of one Grep.
 type search struct {
 	*visit
-	index func(line []byte) int
-	limit int
-	level ifc.Confidentiality // of the path searched
+	pattern *matcher
+	limit   int
+	level   ifc.Confidentiality // of the path searched
 
 	matches []Match
 	size    int
 	full    bool
 
-	labelled, unreadable, partial omissions
+	omitted [reasons]omissions
 }
 
 // omissions counts what a search left out for one reason, and names the first few.
@@ -117,12 +90,9 @@ type omissions struct {
 	names []string
 }
 
-// omit counts t in o. A name from an untrusted folder stays out of the note,
-// since the reader has not admitted it.
-func (s *search) omit(o *omissions, t target) {
-	o.count++
-	if len(o.names) < namedInNote && t.label.Integrity <= s.reader.Seen().Integrity {
-		o.names = append(o.names, quote(t.shown))
+func (o *omissions) add(path string) {
+	if o.count++; len(o.names) < namedInNote {
+		o.names = append(o.names, quote(path))
 	}
 }
 
@@ -133,30 +103,47 @@ func (o *omissions) String() string {
 	return strings.Join(o.names, ", ")
 }
 
+// reason is why a search left something out, in whole or in part.
+type reason int
+
+const (
+	none reason = iota
+	labelled
+	ignored
+	unreadable
+	partial
+	reasons
+)
+
+// finding is what there is to say of one file or folder.
+type finding struct {
+	shown   string
+	label   ifc.Label
+	matches []Match
+	omitted reason
+}
+
 func (s *search) run(ctx context.Context, t target) error {
-	if t.info.IsDir() {
+	if t.kind.IsDir() {
 		if err := s.rise(t, t.label); err != nil {
 			return err
 		}
-		dir, err := s.enter(t.path)
-		if err != nil {
-			return t.fault(err)
-		}
-		defer dir.Close()
-		return t.fault(s.folder(ctx, dir, t))
+		return t.fault(s.sweep(ctx, t))
 	}
 	f, err := s.open(t)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
+	f.Close()
 	if err := s.rise(t, f.label); err != nil {
 		return err
 	}
 	if f.binary {
 		return t.fault(errBinary)
 	}
-	return t.fault(s.file(ctx, f, t))
+	found, err := s.scanner().file(ctx, s.dir, s.rel(t.path), t)
+	s.record(found)
+	return t.fault(err)
 }
 
 // rise sets the search's level. In confidential data, even finding nothing
@@ -168,77 +155,27 @@ func (s *search) rise(t target, label ifc.Label) error {
 	return s.admit(t, label)
 }
 
-func (s *search) folder(ctx context.Context, dir *os.Root, t target) error {
-	entries, err := s.list(ctx, dir, t.place)
-	if err != nil {
-		return err
+// record adds a finding to the result, as far as there is room.
+func (s *search) record(f finding) {
+	if s.full {
+		return
 	}
-	for _, info := range entries {
-		if s.full || ctx.Err() != nil {
+	for _, m := range f.matches {
+		s.size += len(m.Path) + len(m.Text)
+		if s.full = len(s.matches) == s.limit || s.size > maxGrepBytes; s.full {
 			break
 		}
-		child := s.child(t, info)
-		if err := s.entry(ctx, dir, child); err != nil {
-			s.omit(&s.unreadable, child)
-		}
-	}
-	return ctx.Err()
-}
-
-// entry searches one entry of dir. A link is left alone: what it leads to is
-// either searched under its own name or out of bounds.
-func (s *search) entry(ctx context.Context, dir *os.Root, t target) error {
-	switch {
-	case t.info.Mode()&fs.ModeType&^fs.ModeDir != 0:
-		return nil
-	case t.label.Confidentiality > s.level:
-		s.omit(&s.labelled, t)
-		return nil
-	case t.info.IsDir():
-		sub, err := descend(dir, t.info.Name())
-		if err != nil {
-			return err
-		}
-		defer sub.Close()
-		return s.folder(ctx, sub, t)
-	}
-	f, err := s.openFile(dir, t.place, t.info)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	if f.label.Confidentiality > s.level {
-		s.omit(&s.labelled, t)
-		return nil
-	}
-	if f.binary {
-		return nil
-	}
-	return s.file(ctx, f, t)
-}
-
-func (s *search) file(ctx context.Context, f *file, t target) error {
-	n, partial := 0, false
-	err := f.eachLine(ctx, func(line []byte, whole bool) bool {
-		n++
-		partial = partial || !whole
-		line = bytes.TrimRight(line, "\r\n")
-		at := s.index(line)
-		if at < 0 {
-			return true
-		}
-		m := Match{Path: valid(t.shown), Line: n, Text: snippet(string(line), at)}
-		s.size += len(m.Path) + len(m.Text)
-		s.full = len(s.matches) == s.limit || s.size > maxGrepBytes
-		if !s.full && s.reader.Admit(f.label) {
+		if s.reader.Admit(f.label) {
 			s.matches = append(s.matches, m)
 		}
-		return !s.full
-	})
-	if partial {
-		s.omit(&s.partial, t)
 	}
-	return err
+	switch o := &s.omitted[f.omitted]; {
+	case f.omitted == none:
+	case f.label.Integrity > s.reader.Seen().Integrity:
+		o.count++ // the reader has not admitted names from an untrusted folder
+	default:
+		o.add(f.shown)
+	}
 }
 
 // snippet returns line, or the part of it around the byte at.
@@ -265,14 +202,17 @@ func (s *search) result(q GrepQuery) GrepResult {
 	if len(s.matches) == 0 && !q.Regex && strings.ContainsAny(q.Pattern, `|\*^$`) {
 		notes = append(notes, "The pattern was taken as literal text; set regex to true for a regular expression.")
 	}
-	if s.labelled.count > 0 {
-		notes = append(notes, fmt.Sprintf("Passed over %d labelled files or folders (%s); naming one as the path searches it.", s.labelled.count, &s.labelled))
+	if s.omitted[labelled].count > 0 {
+		notes = append(notes, fmt.Sprintf("Passed over %d labelled files or folders (%s); naming one as the path searches it.", s.omitted[labelled].count, &s.omitted[labelled]))
 	}
-	if s.partial.count > 0 {
-		notes = append(notes, fmt.Sprintf("Only the first MiB of a line is searched, and some files have longer ones (%s).", &s.partial))
+	if len(s.matches) == 0 && s.omitted[ignored].count > 0 {
+		notes = append(notes, fmt.Sprintf("Left out what git ignores (%s); naming one as the path searches it.", &s.omitted[ignored]))
 	}
-	if s.unreadable.count > 0 {
-		notes = append(notes, fmt.Sprintf("Some files or folders could not be read (%s).", &s.unreadable))
+	if s.omitted[partial].count > 0 {
+		notes = append(notes, fmt.Sprintf("Only the first MiB of a line is searched, and some files have longer ones (%s).", &s.omitted[partial]))
 	}
-	return GrepResult{Matches: s.matches, PassedOver: s.labelled.count, Truncated: s.full, Note: strings.Join(notes, " ")}
+	if s.omitted[unreadable].count > 0 {
+		notes = append(notes, fmt.Sprintf("Some files or folders could not be read (%s).", &s.omitted[unreadable]))
+	}
+	return GrepResult{Matches: s.matches, PassedOver: s.omitted[labelled].count, Truncated: s.full, Note: strings.Join(notes, " ")}
 }

@@ -86,7 +86,7 @@ func (s *Set) place(path string) place {
 }
 
 func (s *Set) child(parent place, name string) place {
-	p := place{path: filepath.Join(parent.path, name)}
+	p := place{path: join(parent.path, name)}
 	p.label = parent.label.Join(s.ownLabel(p.path))
 	for _, alias := range parent.aliases {
 		alias = filepath.Join(alias, name)
@@ -104,7 +104,7 @@ func (s *Set) ownLabel(path string) (label ifc.Label) {
 		if !ok {
 			continue
 		}
-		if secretName(filepath.Base(rel)) {
+		if !s.private && secretName(filepath.Base(rel)) {
 			label = label.Join(secret)
 		}
 		for _, r := range s.rules {

@@ -6,80 +6,85 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"syscall"
 
 	"navrad/ifc"
+	"navrad/internal/workspace/nofollow"
 )
 
-// An os.Root follows links that stay inside it. But a label goes with a name,
-// so nothing here may follow one: each step opens a single name, then checks
-// that it got what Lstat saw.
-
-var (
-	errChanged = errors.New("it changed while it was being opened; try again")
-	errSpecial = errors.New("it is a pipe, socket or device, not a file")
-)
-
-// descend opens the folder at rel in dir.
-func descend(dir *os.Root, rel string) (*os.Root, error) {
-	name, rest, deeper := strings.Cut(rel, "/")
-	seen, err := dir.Lstat(name)
-	if err != nil {
-		return nil, err
-	}
-	if !seen.IsDir() {
-		return nil, syscall.ENOTDIR
-	}
-	sub, err := dir.OpenRoot(name + "/.") // only a folder has a ".", so a pipe cannot block this
-	if err != nil {
-		return nil, err
-	}
-	if got, err := sub.Stat("."); err != nil || !os.SameFile(seen, got) {
-		sub.Close()
-		return nil, errChanged
-	}
-	if !deeper {
-		return sub, nil
-	}
-	defer sub.Close()
-	return descend(sub, rest)
+// names returns the entries of the folder dir, at p, by name. Those that are
+// hidden by identity are still among them.
+func (v *visit) names(ctx context.Context, dir nofollow.Dir, p place) ([]nofollow.Entry, error) {
+	entries, err := dir.List(ctx)
+	hidden := v.veil.namesIn(p.path)
+	return slices.DeleteFunc(entries, func(e nofollow.Entry) bool { return e.Name == gitDir || slices.Contains(hidden, e.Name) }), err
 }
 
 // list returns what teammates may know of in the folder dir, at p, by name.
-func (v *visit) list(ctx context.Context, dir *os.Root, p place) ([]fs.FileInfo, error) {
-	f, err := dir.Open(".")
+func (v *visit) list(ctx context.Context, dir nofollow.Dir, p place) ([]nofollow.Entry, error) {
+	entries, err := v.names(ctx, dir, p)
+	return slices.DeleteFunc(entries, func(e nofollow.Entry) bool { return !v.shows(dir, e.Name) }), err
+}
+
+// shows reports whether dir has an entry of that name that is not hidden.
+func (v *visit) shows(dir nofollow.Dir, name string) bool {
+	info, err := dir.Stat(name)
+	return err == nil && !v.veil.hidesFile(info)
+}
+
+// descend opens a folder in dir, unless it is hidden.
+func (v *visit) descend(dir nofollow.Dir, rel string) (nofollow.Dir, error) {
+	sub, err := dir.Sub(rel)
 	if err != nil {
-		return nil, err
+		return sub, err
 	}
-	defer f.Close()
-	var entries []fs.FileInfo
-	for ctx.Err() == nil {
-		batch, err := f.Readdir(1024)
-		for _, info := range batch {
-			if info.Name() != gitDir && !v.veil.hidesFile(info) && !v.veil.hidesPath(filepath.Join(p.path, info.Name())) {
-				entries = append(entries, info)
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			slices.SortFunc(entries, func(a, b fs.FileInfo) int { return strings.Compare(a.Name(), b.Name()) })
-			return entries, nil
-		}
-		if err != nil {
-			return nil, err
-		}
+	info, err := sub.Stat(".")
+	if err == nil && v.veil.hidesFile(info) {
+		err = errHidden
 	}
-	return nil, ctx.Err()
+	if err != nil {
+		sub.Close()
+	}
+	return sub, err
+}
+
+// openIn opens a regular file in dir, unless it is hidden.
+func (v *visit) openIn(dir nofollow.Dir, rel string) (nofollow.File, nofollow.Info, error) {
+	f, info, err := dir.Open(rel)
+	if err == nil && v.veil.hidesFile(info) {
+		f.Close()
+		err = errHidden
+	}
+	return f, info, err
 }
 
 const (
 	sniffBytes = 8 << 10 // how much of a file shows what kind it is
 	maxLine    = 1 << 20 // how much of one line is held in memory
+
+	// HeadBytes is the most of a file that its label depends on.
+	HeadBytes = maxLine
 )
+
+// headBytes returns how much of the file at path decides its label.
+func headBytes(path string) int {
+	if mayBundleKey(filepath.Base(path)) {
+		return HeadBytes
+	}
+	return sniffBytes
+}
+
+// sniff judges the file at path by its content, of which head has at least the
+// first headBytes.
+func (s *Set) sniff(path string, head []byte) (label ifc.Label, binary bool) {
+	head = head[:min(len(head), headBytes(path))]
+	// A bundle too long to check is taken to hold a key.
+	if !s.private && (holdsKey(filepath.Base(path), head) || len(head) == HeadBytes) {
+		label = secret
+	}
+	return label, bytes.IndexByte(head, 0) >= 0
+}
 
 // file is an open regular file. It borrows its visit's buffer, so only one is
 // in use at a time.
@@ -90,38 +95,26 @@ type file struct {
 	binary bool
 }
 
-// openFile opens the file at p, which is in dir and which Lstat described as seen.
-func (v *visit) openFile(dir *os.Root, p place, seen fs.FileInfo) (*file, error) {
-	if !seen.Mode().IsRegular() {
-		return nil, errSpecial
+// openFile opens the file at t.
+func (v *visit) openFile(t target) (*file, error) {
+	if !t.kind.IsRegular() {
+		return nil, nofollow.ErrSpecial
 	}
-	name := filepath.Base(p.path)
-	f, err := dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	f, _, err := v.openIn(v.dir, v.rel(t.path))
 	if err != nil {
 		return nil, err
-	}
-	if got, err := f.Stat(); err != nil || !got.Mode().IsRegular() || !os.SameFile(seen, got) {
-		f.Close()
-		return nil, errChanged
 	}
 	if v.buffer == nil {
 		v.buffer = bufio.NewReaderSize(f, maxLine)
 	}
 	v.buffer.Reset(f)
-	n := sniffBytes
-	if mayBundleKey(name) {
-		n = maxLine
-	}
-	head, err := v.buffer.Peek(n)
+	head, err := v.buffer.Peek(headBytes(t.path))
 	if err != nil && !errors.Is(err, io.EOF) {
 		f.Close()
 		return nil, err
 	}
-	// A bundle too long to check is taken to hold a key.
-	if holdsKey(name, head) || len(head) == maxLine {
-		p.label = p.label.Join(secret)
-	}
-	return &file{Closer: f, text: v.buffer, label: p.label, binary: bytes.IndexByte(head, 0) >= 0}, nil
+	label, binary := v.set.sniff(t.path, head)
+	return &file{Closer: f, text: v.buffer, label: t.label.Join(label), binary: binary}, nil
 }
 
 // eachLine calls use with each line and its ending, until it returns false. Of a
@@ -130,6 +123,9 @@ func (f *file) eachLine(ctx context.Context, use func(line []byte, whole bool) b
 	for atStart := true; ctx.Err() == nil; {
 		piece, err := f.text.ReadSlice('\n')
 		whole := !errors.Is(err, bufio.ErrBufferFull)
+		if !whole && isHole(piece) {
+			return errBinary
+		}
 		if atStart && len(piece) > 0 && !use(piece, whole) || errors.Is(err, io.EOF) {
 			return nil
 		}
@@ -140,3 +136,7 @@ func (f *file) eachLine(ctx context.Context, use func(line []byte, whole bool) b
 	}
 	return ctx.Err()
 }
+
+// isHole reports whether a full buffer with no line break in it may come from a
+// sparse file, which can be too long ever to finish.
+func isHole(piece []byte) bool { return piece[len(piece)-1] == 0 }

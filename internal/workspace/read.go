@@ -53,7 +53,7 @@ func (w *Workspace) Read(ctx context.Context, q ReadQuery, reader *ifc.Reader) (
 	if err != nil {
 		return ReadResult{}, err
 	}
-	if t.info.IsDir() {
+	if t.kind.IsDir() {
 		return ReadResult{}, fmt.Errorf("%s is a folder: list it with file_tree, and read one of its files", quote(t.shown))
 	}
 	f, err := v.open(t)

@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"navrad/ifc"
+	"navrad/internal/workspace/ignore"
+	"navrad/internal/workspace/nofollow"
 )
 
 const (
@@ -37,6 +38,7 @@ type TreeResult struct {
 
 // Tree lists a folder, shallow entries first. It opens no folder that is
 // labelled above the one asked for, since the names in it are labelled too.
+// It leaves out what git ignores.
 func (w *Workspace) Tree(ctx context.Context, q TreeQuery, reader *ifc.Reader) (TreeResult, error) {
 	if q.MaxDepth < 0 || q.MaxFiles < 0 {
 		return TreeResult{}, errors.New("max_depth and max_files cannot be negative")
@@ -57,8 +59,8 @@ func (w *Workspace) Tree(ctx context.Context, q TreeQuery, reader *ifc.Reader) (
 		files:    []string{},
 		labels:   map[string]ifc.Label{},
 	}
-	if !t.info.IsDir() {
-		l.add(t, 0)
+	if !t.kind.IsDir() {
+		l.add(&branch{target: t})
 		return l.result(), nil
 	}
 	if err := v.admit(t, t.label); err != nil {
@@ -83,6 +85,7 @@ type listing struct {
 
 	queue                       []*branch // the folders that are not yet listed in full
 	sealed, tooDeep, unreadable int       // the folders that will not be
+	ignored                     omissions
 }
 
 // branch is a folder in the course of being listed.
@@ -90,7 +93,8 @@ type branch struct {
 	target
 	depth   int
 	read    bool
-	entries []fs.FileInfo // those not yet listed
+	rules   *ignore.Rules    // of the folder around it, until it is read
+	entries []nofollow.Entry // those not yet listed
 }
 
 // fill lists top. In each round every folder adds one entry, so a big one cannot
@@ -134,28 +138,47 @@ func (l *listing) full() bool { return len(l.files) >= l.maxFiles || l.size >= m
 
 // read fetches a branch's entries, folders first, and keeps one more than can be listed.
 func (l *listing) read(ctx context.Context, b *branch) error {
-	entries, err := l.listAt(ctx, b.place)
-	slices.SortStableFunc(entries, func(a, b fs.FileInfo) int { return cmp.Compare(b.Mode()&fs.ModeDir, a.Mode()&fs.ModeDir) })
-	b.read, b.entries = true, slices.Clone(entries[:min(len(entries), l.maxFiles+1)])
+	b.read = true
+	dir, err := l.enter(b.path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	entries, err := l.list(ctx, dir, b.place)
+	if b.depth == 0 {
+		b.rules = l.rulesFrom(dir, b.place, entries)
+	} else {
+		b.rules = l.rulesIn(dir, b.place, b.rules)
+	}
+	entries = slices.DeleteFunc(entries, func(e nofollow.Entry) bool {
+		ignored := b.rules.Ignores(join(b.path, e.Name), e.Type.IsDir())
+		if ignored {
+			l.ignored.add(join(b.shown, e.Name))
+		}
+		return ignored
+	})
+	slices.SortStableFunc(entries, func(a, b nofollow.Entry) int { return cmp.Compare(b.Type&fs.ModeDir, a.Type&fs.ModeDir) })
+	b.entries = slices.Clone(entries[:min(len(entries), l.maxFiles+1)])
 	return err
 }
 
 func (l *listing) take(b *branch) {
-	l.add(l.child(b.target, b.entries[0]), b.depth+1)
+	l.add(&branch{target: l.child(b.target, b.entries[0]), depth: b.depth + 1, rules: b.rules})
 	b.entries = b.entries[1:]
 }
 
-func (l *listing) add(t target, depth int) {
-	shown, label := valid(t.shown), l.labelOf(t)
-	if t.info.IsDir() {
+func (l *listing) add(t *branch) {
+	shown := valid(t.shown)
+	label, _ := l.labelOf(t.target, l.base.Confidentiality) // what cannot be read is listed all the same
+	if t.kind.IsDir() {
 		shown += "/"
 		switch {
 		case !l.base.Covers(label):
 			l.sealed++
-		case depth == l.maxDepth:
+		case t.depth == l.maxDepth:
 			l.tooDeep++
 		default:
-			l.queue = append(l.queue, &branch{target: t, depth: depth})
+			l.queue = append(l.queue, t)
 		}
 	}
 	l.files = append(l.files, shown)
@@ -164,31 +187,6 @@ func (l *listing) add(t target, depth int) {
 		l.labels[shown] = label
 		l.size += len(shown) + len(`{"integrity":"Untrusted","confidentiality":"Sensitive"}`)
 	}
-}
-
-// labelOf returns the label that reading t would bring, as far as that can be
-// told without looking into a folder more confidential than the one listed.
-func (l *listing) labelOf(t target) ifc.Label {
-	if t.info.Mode()&fs.ModeSymlink != 0 {
-		peek := &ifc.Reader{Clearance: l.base.Confidentiality}
-		p, err := l.followLink(l.set.place(filepath.Dir(t.path)), t.place, peek, new(int))
-		if err != nil {
-			return p.label
-		}
-		t.place = p
-		if t.info, err = l.lstat(p.path); err != nil {
-			return p.label
-		}
-	}
-	if !t.info.Mode().IsRegular() {
-		return t.label
-	}
-	f, err := l.openAt(t.place, t.info)
-	if err != nil {
-		return t.label
-	}
-	defer f.Close()
-	return f.label
 }
 
 func (l *listing) result() TreeResult {
@@ -206,6 +204,9 @@ func (l *listing) result() TreeResult {
 	}
 	if l.sealed > 0 {
 		notes = append(notes, "Labelled folders were not opened; naming one as the path lists it.")
+	}
+	if l.ignored.count > 0 {
+		notes = append(notes, fmt.Sprintf("Left out what git ignores (%s); naming a folder as the path lists it.", &l.ignored))
 	}
 	if l.unreadable > 0 {
 		notes = append(notes, fmt.Sprintf("%d folders could not be read.", l.unreadable))

@@ -1,17 +1,19 @@
 package workspace
 
 import (
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
+
+	"navrad/internal/workspace/nofollow"
 )
 
 // veil is the hidden files as they are during one call. It knows them by
 // identity as well as by path, which covers hard links and second mounts.
 type veil struct {
 	paths []string
-	files []fs.FileInfo
+	files []nofollow.ID
 }
 
 func (s *Set) veil() veil {
@@ -24,12 +26,12 @@ func (s *Set) veil() veil {
 		}
 		v.paths = append(v.paths, resolved)
 		if info, err := os.Stat(resolved); err == nil {
-			v.files = append(v.files, info)
+			v.files = append(v.files, identity(info))
 		}
 		entries, _ := os.ReadDir(resolved) // none unless it is a folder
 		for _, entry := range entries {
 			if info, err := entry.Info(); err == nil {
-				v.files = append(v.files, info)
+				v.files = append(v.files, identity(info))
 			}
 		}
 	}
@@ -40,6 +42,19 @@ func (v veil) hidesPath(path string) bool {
 	return slices.ContainsFunc(v.paths, func(hidden string) bool { return within(hidden, path) })
 }
 
-func (v veil) hidesFile(info fs.FileInfo) bool {
-	return slices.ContainsFunc(v.files, func(hidden fs.FileInfo) bool { return os.SameFile(hidden, info) })
+func (v veil) hidesFile(info nofollow.Info) bool { return slices.Contains(v.files, info.ID) }
+
+// namesIn returns the names that are hidden in the folder dir.
+func (v veil) namesIn(dir string) (names []string) {
+	for _, path := range v.paths {
+		if filepath.Dir(path) == dir {
+			names = append(names, filepath.Base(path))
+		}
+	}
+	return names
+}
+
+func identity(info os.FileInfo) nofollow.ID {
+	st := info.Sys().(*syscall.Stat_t)
+	return nofollow.ID{Dev: st.Dev, Ino: st.Ino}
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,6 +15,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/clip"
 	"navrad/internal/suggest"
+	"navrad/internal/workspace/nofollow"
 )
 
 const (
@@ -32,7 +32,7 @@ var (
 // visit is a workspace held open for one call.
 type visit struct {
 	*Workspace
-	dir    *os.Root
+	dir    nofollow.Dir
 	veil   veil
 	reader *ifc.Reader
 	buffer *bufio.Reader
@@ -43,52 +43,48 @@ func (w *Workspace) visit(reader *ifc.Reader) (*visit, error) {
 	if v.veil.hidesPath(w.Dir()) {
 		return nil, fmt.Errorf("open the workspace: %w", errHidden)
 	}
-	root, err := os.OpenRoot(w.root)
+	root, err := nofollow.Open(w.root)
 	if err == nil {
 		defer root.Close()
 		rel, _ := below(w.root, w.Dir())
-		v.dir, err = descend(root, rel)
+		v.dir, err = root.Sub(rel)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the workspace's folder was moved, replaced or made unreadable: %w", cause(err))
+		return nil, fmt.Errorf("the workspace's folder was moved, replaced or made unreadable: %w", err)
 	}
 	return v, nil
 }
 
 func (v *visit) close() { v.dir.Close() }
 
-// enter opens the folder at a path that is in the workspace and free of links.
-func (v *visit) enter(path string) (*os.Root, error) {
+// rel returns a path in the workspace, relative to it.
+func (v *visit) rel(path string) string {
 	rel, _ := below(v.Dir(), path)
-	return descend(v.dir, rel)
+	return rel
 }
+
+// enter opens the folder at a path that is in the workspace and free of links.
+func (v *visit) enter(path string) (nofollow.Dir, error) { return v.descend(v.dir, v.rel(path)) }
 
 // target is what a caller's path leads to.
 type target struct {
 	place
-	info  fs.FileInfo
-	shown string // the caller's path, relative to the workspace
+	kind  fs.FileMode // as in nofollow.Entry
+	shown string      // the caller's path, relative to the workspace
 }
 
 // child returns an entry of the folder t.
-func (v *visit) child(t target, info fs.FileInfo) target {
-	return target{v.set.child(t.place, info.Name()), info, filepath.Join(t.shown, info.Name())}
+func (v *visit) child(t target, e nofollow.Entry) target {
+	return target{v.set.child(t.place, e.Name), e.Type, join(t.shown, e.Name)}
 }
 
-// fault puts an error, if there is one, in the caller's terms. The system's own
-// wording could name the target of a link, and that name may be labelled.
+// fault puts an error, if there is one, in the caller's terms, which never name
+// the target of a link: that name may be labelled.
 func (t target) fault(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", quote(t.shown), cause(err))
-}
-
-func cause(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
+	return fmt.Errorf("%s: %w", quote(t.shown), err)
 }
 
 // find follows a caller's path. Looking into a confidential folder counts as
@@ -116,7 +112,7 @@ func (v *visit) find(path string) (target, error) {
 		return t, &WithheldError{Path: rel, Label: withheld.Label.Join(byName.label)}
 	}
 	if err == nil {
-		t.info, err = v.lstat(t.path)
+		t.kind, err = v.lstat(t.path)
 	}
 	return t, t.fault(err)
 }
@@ -136,8 +132,8 @@ func (v *visit) follow(p place, rel string, reader *ifc.Reader, links *int) (pla
 			return p, &WithheldError{Label: p.label}
 		}
 		next := v.set.child(p, name)
-		info, err := v.lstat(next.path)
-		if err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		kind, err := v.lstat(next.path)
+		if err == nil && kind == fs.ModeSymlink {
 			next, err = v.followLink(p, next, reader, links)
 		}
 		if err != nil {
@@ -152,8 +148,7 @@ func (v *visit) followLink(folder, link place, reader *ifc.Reader, links *int) (
 	if *links++; *links > maxLinks {
 		return link, syscall.ELOOP
 	}
-	rel, _ := below(v.Dir(), link.path)
-	to, err := v.dir.Readlink(rel)
+	to, err := v.dir.Readlink(v.rel(link.path))
 	if err != nil {
 		return link, err
 	}
@@ -168,24 +163,16 @@ func (v *visit) followLink(folder, link place, reader *ifc.Reader, links *int) (
 	return p.alias(link), err
 }
 
-// lstat describes what is at a path in the workspace whose folders are not links.
-func (v *visit) lstat(path string) (fs.FileInfo, error) {
+// lstat returns the kind of what is at a path in the workspace whose folders are not links.
+func (v *visit) lstat(path string) (fs.FileMode, error) {
 	if v.veil.hidesPath(path) {
-		return nil, errHidden
+		return 0, errHidden
 	}
-	if path == v.Dir() {
-		return v.dir.Lstat(".")
+	info, err := v.dir.Stat(v.rel(path))
+	if err == nil && path != v.Dir() && v.veil.hidesFile(info) {
+		return 0, errHidden
 	}
-	dir, err := v.enter(filepath.Dir(path))
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	info, err := dir.Lstat(filepath.Base(path))
-	if err == nil && v.veil.hidesFile(info) {
-		return nil, errHidden
-	}
-	return info, err
+	return info.Mode.Type(), err
 }
 
 // seek is find for a model, which is told what it may have meant.
@@ -213,8 +200,8 @@ func (v *visit) nearest(ctx context.Context, rel string) (string, bool) {
 		}
 		entries, _ := v.listAt(ctx, p) // none if p is not a folder
 		names := make([]string, len(entries))
-		for i, info := range entries {
-			names[i] = info.Name()
+		for i, e := range entries {
+			names[i] = e.Name
 		}
 		if !slices.Contains(names, name) {
 			var ok bool
@@ -227,7 +214,7 @@ func (v *visit) nearest(ctx context.Context, rel string) (string, bool) {
 	return near, near != "" && !within(near, rel)
 }
 
-func (v *visit) listAt(ctx context.Context, p place) ([]fs.FileInfo, error) {
+func (v *visit) listAt(ctx context.Context, p place) ([]nofollow.Entry, error) {
 	dir, err := v.enter(p.path)
 	if err != nil {
 		return nil, err
@@ -241,20 +228,32 @@ func (v *visit) open(t target) (*file, error) {
 	if t.label.Confidentiality > v.reader.Clearance {
 		return nil, &WithheldError{Path: t.shown, Label: t.label}
 	}
-	f, err := v.openAt(t.place, t.info)
+	f, err := v.openFile(t)
 	if err != nil {
 		return nil, t.fault(err)
 	}
 	return f, nil
 }
 
-func (v *visit) openAt(p place, seen fs.FileInfo) (*file, error) {
-	dir, err := v.enter(filepath.Dir(p.path))
-	if err != nil {
-		return nil, err
+// labelOf returns the label that reading t would bring, as far as that can be
+// told without looking into a folder above clearance.
+func (v *visit) labelOf(t target, clearance ifc.Confidentiality) (ifc.Label, error) {
+	var err error
+	if t.kind == fs.ModeSymlink {
+		peek := &ifc.Reader{Clearance: clearance}
+		if t.place, err = v.followLink(v.set.place(filepath.Dir(t.path)), t.place, peek, new(int)); err == nil {
+			t.kind, err = v.lstat(t.path)
+		}
 	}
-	defer dir.Close()
-	return v.openFile(dir, p, seen)
+	if err != nil || !t.kind.IsRegular() {
+		return t.label, err
+	}
+	f, err := v.openFile(t)
+	if err != nil {
+		return t.label, err
+	}
+	defer f.Close()
+	return f.label, nil
 }
 
 // admit clears the reader for what a caller named, which has the given label.

@@ -1,6 +1,6 @@
 // Package workspace lets a teammate that is not trusted list, search and read
-// the files of one folder, and labels what it gets. Every access goes through
-// an os.Root.
+// the files of one folder, and labels what it gets. A label goes with a name, so
+// every access goes through package nofollow, and links are followed by hand.
 //
 // An error can tell as much as a result, such as that a labelled folder lacks
 // some name. So what a call's ifc.Reader has seen counts even if the call fails.
@@ -22,6 +22,8 @@ type Set struct {
 	roots  []string // absolute and free of links
 	rules  []rule
 	hidden []string // absolute
+
+	private bool // nothing in it has a label, and nothing in it is trusted to point elsewhere
 }
 
 // NewSet returns the Set that cfg describes. The hidden paths, which need not
@@ -81,6 +83,12 @@ func (s *Set) Open(dir string) (*Workspace, error) {
 		}
 	}
 	return nil, fmt.Errorf("%s is not a folder in a workspace root; the roots are %s", quote(dir), strings.Join(s.roots, ", "))
+}
+
+// Private returns a workspace without labels, for a copy whose user already
+// carries the label of all that is in it. dir is absolute and free of links.
+func Private(dir string) *Workspace {
+	return &Workspace{set: &Set{roots: []string{dir}, private: true}, root: dir, top: place{path: dir}}
 }
 
 // Dir returns the workspace's folder: absolute, and free of links.
@@ -145,4 +153,12 @@ func below(dir, path string) (string, bool) {
 func within(dir, path string) bool {
 	_, ok := below(dir, path)
 	return ok
+}
+
+// join is filepath.Join for a clean path and one name, without the cost of cleaning.
+func join(dir, name string) string {
+	if dir == "." {
+		return name
+	}
+	return strings.TrimSuffix(dir, "/") + "/" + name
 }

@@ -1,0 +1,118 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+
+	"navrad/internal/workspace/nofollow"
+)
+
+const firstRead = 64 << 10 // no more is spent on a file that turns out to be binary
+
+// scanner searches files one after another. It reads only the parts of its
+// search that do not change, so several can work at once.
+type scanner struct {
+	*search
+	buf    []byte
+	finder finder
+}
+
+func (s *search) scanner() *scanner {
+	return &scanner{search: s, buf: make([]byte, maxLine), finder: finder{matcher: s.pattern}}
+}
+
+// batch searches regular files. A link is left alone: what it leads to is either
+// searched under its own name or out of bounds.
+func (s *scanner) batch(ctx context.Context, b *batch) (findings []finding) {
+	matches := 0
+	for _, e := range b.entries {
+		if matches > s.limit || ctx.Err() != nil {
+			break
+		}
+		if !e.Type.IsRegular() {
+			continue
+		}
+		t := s.child(b.folder, e)
+		found := finding{shown: t.shown, label: t.label, omitted: s.barred(t, b.rules)}
+		if found.omitted == none {
+			var err error
+			if found, err = s.file(ctx, b.dir, e.Name, t); err != nil {
+				found.omitted = reasonFor(err)
+			}
+		} else if !s.shows(b.dir, e.Name) {
+			continue
+		}
+		if matches += len(found.matches); len(found.matches) > 0 || found.omitted != none {
+			findings = append(findings, found)
+		}
+	}
+	return findings
+}
+
+// file searches t, which is at rel in dir. It stops one match past the limit.
+func (s *scanner) file(ctx context.Context, dir nofollow.Dir, rel string, t target) (finding, error) {
+	found := finding{shown: t.shown, label: t.label}
+	f, info, err := s.openIn(dir, rel)
+	if err != nil {
+		return found, err
+	}
+	defer f.Close()
+	left := info.Size
+	fill := func(p []byte) int { // knowing the size saves the read that would find the end
+		p = p[:min(int64(len(p)), left)]
+		var n int
+		if n, err = f.Fill(p); n < len(p) {
+			left = 0
+		} else {
+			left -= int64(n)
+		}
+		return n
+	}
+	held := fill(s.buf[:max(firstRead, headBytes(t.path))])
+	label, binary := s.set.sniff(t.path, s.buf[:held])
+	if found.label = t.label.Join(label); found.label.Confidentiality > s.level {
+		found.omitted = labelled
+		return found, nil
+	}
+	// skipping is set in the part of a long line that is not searched.
+	for line, skipping := 1, false; !binary && err == nil && len(found.matches) <= s.limit; {
+		held += fill(s.buf[held:])
+		end := held
+		if left > 0 {
+			end = bytes.LastIndexByte(s.buf[:held], '\n') + 1
+		}
+		long := left > 0 && end == 0
+		if long {
+			end, found.omitted, binary = held, partial, isHole(s.buf[:held])
+		}
+		text := s.buf[:end]
+		if skipping {
+			if _, text, _ = bytes.Cut(text, newline); !long {
+				line++
+			}
+		}
+		found.matches = s.lines(ctx, found.matches, text, line, t.shown)
+		if left == 0 {
+			break
+		}
+		line += bytes.Count(text, newline)
+		held, skipping, err = copy(s.buf, s.buf[end:held]), long, ctx.Err()
+	}
+	return found, err
+}
+
+// lines appends the matches in text, which begins at the start of that line.
+func (s *scanner) lines(ctx context.Context, matches []Match, text []byte, line int, path string) []Match {
+	counted := 0
+	for start, end := range s.finder.candidates(text) {
+		content := bytes.TrimRight(text[start:end], "\r")
+		if at := s.pattern.index(content); at >= 0 {
+			line, counted = line+bytes.Count(text[counted:start], newline), start
+			matches = append(matches, Match{Path: valid(path), Line: line, Text: snippet(string(content), at)})
+			if len(matches) > s.limit || ctx.Err() != nil {
+				break
+			}
+		}
+	}
+	return matches
+}
