@@ -13,11 +13,13 @@ import (
 
 	"navrad/internal/agent"
 	"navrad/internal/probe"
+	"navrad/internal/runner"
 )
 
 const usage = `Usage:
   navra-agent            work on one task, and print the result as a line of JSON
   navra-agent probe ...  examine the sandbox from inside
+  navra-agent host       work on one task, and run the commands that navrad sends
 
 Environment:
   NAVRA_TASK             what to do
@@ -45,6 +47,8 @@ func run(args []string) int {
 	switch args[0] {
 	case "probe":
 		return probe.Main(args[1:], os.Stdout, os.Stderr)
+	case runner.Verb:
+		return runner.Host(agent.Main)
 	case "-h", "--help", "help":
 		fmt.Print(usage)
 		return 0

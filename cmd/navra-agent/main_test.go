@@ -88,6 +88,7 @@ func TestTheBuiltBinary(t *testing.T) {
 		"works by environment":    {env: withTask("hello"), want: report},
 		"works by stdin":          {stdin: strings.NewReader(onStdin), want: report},
 		"says that it lacks work": {code: 1, want: "no task: set NAVRA_TASK"},
+		"hosts only in a sandbox": {args: []string{"host"}, code: 1, want: "first process of a sandbox"},
 		"gives help":              {args: []string{"--help"}, want: "NAVRA_MODEL_ENDPOINT"},
 		"refuses other arguments": {args: []string{"--task"}, code: 2, want: `unknown argument "--task"`},
 	} {

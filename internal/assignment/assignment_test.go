@@ -3,6 +3,7 @@ package assignment_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"reflect"
 	"strings"
@@ -40,6 +41,17 @@ func TestAnAssignmentSurvivesEncodingWithTheTokenOffStdin(t *testing.T) {
 		if got, err := read(env, bytes.NewReader(stdin)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%.10q: changed on the way (%v)", task, err)
 		}
+	}
+}
+
+func TestAPrivateAssignmentHasItsTokenOnStdinAlone(t *testing.T) {
+	want := assignment.Assignment{Endpoint: "unix:///s", Token: "secret", Task: "t"}
+	env, stdin, err := want.EncodePrivate()
+	if err != nil || strings.Contains(fmt.Sprint(env), "secret") {
+		t.Fatalf("the environment is %v (%v)", env, err)
+	}
+	if got, err := read(env, bytes.NewReader(stdin)); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package capture keeps a bounded part of an agent's output.
+// Package capture keeps a bounded part of an agent's or a command's output.
 package capture
 
 import (
@@ -21,7 +21,7 @@ func (o *Output) Exit(code int, cause sandbox.Cause) sandbox.Exit {
 	return sandbox.Exit{Code: code, Cause: cause, Stdout: o.Stdout.bytes(), Stderr: o.Stderr.bytes()}
 }
 
-// Both writers keep a little more than their bound, by which clip tells whether
+// The writers keep a little more than their bound, by which clip tells whether
 // the bound falls inside a character.
 const spare = utf8.UTFMax
 

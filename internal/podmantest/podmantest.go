@@ -30,7 +30,8 @@ type Service struct {
 	Socket string
 
 	// Dir is a folder with a short path that the service's user owns and that
-	// anyone can enter. Tests may add to it. It is removed with the service.
+	// anyone can enter. Tests may add to it, and Podman 5 looks for CDI specs in
+	// its subfolder cdi. It is removed with the service.
 	Dir string
 
 	// Env holds the variables, as NAME=VALUE, that point any podman found on PATH

@@ -32,6 +32,7 @@ network_config_dir = "%[1]s/networks"
 tmp_dir = "%[1]s/run/libpod/tmp"
 lock_type = "file"
 events_logger = "none"
+cdi_spec_dirs = ["%[1]s/cdi"]
 conmon_path = ["%[2]s/conmon", "/usr/bin/conmon", "/usr/libexec/podman/conmon"]
 %[3]s
 `

@@ -39,6 +39,25 @@ func MemoryGroup(pid int) string {
 	return ""
 }
 
+// OOMKills returns how many processes of the caller's memory cgroup the kernel
+// has killed for memory, or 0 if that cannot be read.
+func OOMKills() int64 { return cgroupsOf(os.DirFS("/"), "self").oomKills() }
+
+func (c cgroups) oomKills() int64 {
+	dirs := c.dirs("memory")
+	if len(dirs) == 0 {
+		return 0
+	}
+	for _, file := range []string{"memory.events", "memory.oom_control"} {
+		words := c.words(dirs[0], file)
+		if i := slices.Index(words, "oom_kill"); i >= 0 && i+1 < len(words) {
+			kills, _ := strconv.ParseInt(words[i+1], 10, 64)
+			return kills
+		}
+	}
+	return 0
+}
+
 // cgroups reads the control groups of a process. What cannot be read counts as
 // no limit.
 type cgroups struct {
@@ -124,10 +143,14 @@ func (c cgroups) hostLacksSwap() bool {
 	return false
 }
 
+func (c cgroups) words(dir, file string) []string {
+	data, _ := fs.ReadFile(c.root, strings.TrimPrefix(path.Join(dir, file), "/"))
+	return strings.Fields(string(data))
+}
+
 // field returns the nth word of a file, or "".
 func (c cgroups) field(dir, file string, n int) string {
-	data, _ := fs.ReadFile(c.root, strings.TrimPrefix(path.Join(dir, file), "/"))
-	if words := strings.Fields(string(data)); n < len(words) {
+	if words := c.words(dir, file); n < len(words) {
 		return words[n]
 	}
 	return ""

@@ -37,6 +37,10 @@ type Report struct {
 	NoNewPrivs   bool   `json:"no_new_privs"`
 	ReadOnlyRoot bool   `json:"read_only_root"`
 
+	// Commands is whether it could run a teammate's commands, which only a
+	// sandbox's first process can.
+	Commands bool `json:"commands"`
+
 	// Interfaces are the network interfaces that are up, loopback aside.
 	Interfaces []string `json:"interfaces"`
 
@@ -64,6 +68,7 @@ func run(args []string, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
+	report.Commands = os.Getpid() == 1
 	if report.Interfaces, err = interfaces(); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package podman
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,6 +22,10 @@ const (
 	// callTimeout is generous because Podman queues calls behind its locks.
 	callTimeout = time.Minute
 	pingTimeout = 15 * time.Second
+
+	// reownTimeout allows for the copy of an image that Podman makes when it first
+	// runs it under another mapping of users.
+	reownTimeout = 15 * time.Minute
 )
 
 // client makes calls to Podman's API, each under a deadline.
@@ -61,6 +66,7 @@ type request struct {
 	query              url.Values
 	header             http.Header
 	body               io.Reader
+	timeout            time.Duration // for call, in place of callTimeout
 }
 
 // send returns the response to a request that Podman accepted. The caller sets
@@ -86,7 +92,7 @@ func (c *client) send(ctx context.Context, r request) (*bindings.APIResponse, er
 
 // call sends a request and decodes the answer into out, unless that is nil.
 func (c *client) call(ctx context.Context, r request, out any) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.timeout, callTimeout))
 	defer cancel()
 	resp, err := c.send(ctx, r)
 	if err != nil {
@@ -145,8 +151,13 @@ type info struct {
 		CgroupControllers []string
 		Security          struct{ Rootless bool }
 		OCIRuntime        struct{ Name string }
+		IDMappings        struct{ UIDMap, GIDMap []idRange } // rootless, each starts with the user's own id
 	}
 	Version struct{ Version string }
+}
+
+type idRange struct {
+	HostID int `json:"host_id"`
 }
 
 func (c *client) info(ctx context.Context) (i info, err error) {
@@ -159,7 +170,11 @@ func (c *client) create(ctx context.Context, spec containerSpec) error {
 	if err != nil {
 		return err
 	}
-	return c.call(ctx, request{method: http.MethodPost, path: "/containers/create", body: bytes.NewReader(body)}, nil)
+	r := request{method: http.MethodPost, path: "/containers/create", body: bytes.NewReader(body)}
+	if spec.UserNS.Mode != "" {
+		r.timeout = reownTimeout
+	}
+	return c.call(ctx, r, nil)
 }
 
 // act does init, start, kill or stop to a container.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"navrad/internal/capture"
+	"navrad/internal/runner"
 	"navrad/sandbox"
 )
 
@@ -39,6 +40,9 @@ type container struct {
 	oom     *oomWatch
 	endedBy atomic.Pointer[sandbox.Cause] // the first reason that the driver had to signal it
 
+	commands    *runner.Client // nil unless it has a workspace
+	outlivedOOM atomic.Bool    // a command ran out of memory, which Podman's OOMKilled never forgets
+
 	abandon context.CancelFunc // ends the goroutines
 	workers sync.WaitGroup
 
@@ -48,13 +52,14 @@ type container struct {
 }
 
 // startContainer leaves nothing behind if it fails.
-func startContainer(ctx context.Context, api *client, config containerSpec, spec sandbox.Spec) (*container, error) {
+func (d *Driver) startContainer(ctx context.Context, config containerSpec, spec sandbox.Spec) (*container, error) {
+	api := d.api
 	c := &container{api: api, name: config.Name, done: make(chan struct{})}
 	// Podman finishes a call whose caller has left, so a removal could overtake
 	// it. Cancellation is therefore noticed only between calls.
 	steady := context.WithoutCancel(ctx)
 	for _, step := range []func() error{
-		func() error { return create(steady, api, config) },
+		func() error { return d.create(steady, config) },
 		func() error { return c.initialise(steady, spec.Lifetime) },
 		func() error { return c.attach(steady, config.Stdin) },
 		func() error { return api.act(steady, c.name, "start", nil) },
@@ -71,23 +76,31 @@ func startContainer(ctx context.Context, api *client, config containerSpec, spec
 
 	life, abandon := context.WithCancel(context.Background())
 	c.abandon = abandon
-	c.workers.Go(func() { c.follow(life) })
-	c.workers.Go(func() { c.expire(life) })
-	if c.in != nil {
+	var stdout io.Writer = &c.output.Stdout
+	switch {
+	case spec.Workspace != "":
+		c.commands = runner.NewClient(stdout)
+		stdout = c.commands
+		c.workers.Go(func() { c.commands.Feed(life, c.in, spec.Stdin) })
+	case c.in != nil:
 		c.workers.Go(func() {
 			_, _ = c.in.Write(spec.Stdin) // an agent may exit without reading
 			c.in.Close()
 		})
 	}
+	c.workers.Go(func() { c.follow(life, stdout) })
+	c.workers.Go(func() { c.expire(life) })
 	return c, nil
 }
 
-func create(ctx context.Context, api *client, config containerSpec) error {
-	err := api.create(ctx, config)
-	if isNotFound(err) {
-		return missingImage(config.Image)
+func (d *Driver) create(ctx context.Context, config containerSpec) error {
+	switch err := d.api.create(ctx, config); {
+	case !isNotFound(err):
+		return err
+	case config.Image == d.options.Image:
+		return missingImage(config.Image, buildAgentImage)
 	}
-	return err
+	return missingImage(config.Image, "pull or build it as the user who runs Podman")
 }
 
 // initialise has the runtime set the container up, short of running the agent.
@@ -123,12 +136,12 @@ func (c *container) disconnect() {
 
 // follow collects the output, which ends at the exit, and then the exit itself.
 // That is sooner than Podman's wait, which returns only after its clean-up.
-func (c *container) follow(ctx context.Context) {
+func (c *container) follow(ctx context.Context, stdout io.Writer) {
 	defer close(c.done)
 	defer c.abandon()
 	defer c.disconnect()
 
-	err := demultiplex(c.out, &c.output.Stdout, &c.output.Stderr)
+	err := demultiplex(c.out, stdout, &c.output.Stderr)
 	// Both are read now: a Stop that comes later did not end the agent, and the
 	// cgroup is about to be removed.
 	endedBy, oom := c.endedBy.Load(), c.oom.happened()
@@ -142,8 +155,12 @@ func (c *container) follow(ctx context.Context) {
 	}
 
 	code, cause := found.State.ExitCode, sandbox.Exited
+	oom = oom || found.State.OOMKilled && !c.outlivedOOM.Load()
+	if c.commands != nil && endedBy != nil {
+		oom = false // it may have been a command that was still running
+	}
 	switch {
-	case code == codeKilled && (oom || found.State.OOMKilled):
+	case code == codeKilled && oom:
 		cause = sandbox.OutOfMemory
 	case endedBy != nil:
 		cause = *endedBy
@@ -218,17 +235,13 @@ func (c *container) Wait(ctx context.Context) (sandbox.Exit, error) {
 	}
 }
 
-func (c *container) Exec(context.Context, sandbox.Command) (sandbox.Outcome, error) {
-	return sandbox.Outcome{}, sandbox.ErrNoExec
-}
-
 // Stop signals the first process only. The kernel kills the rest of a PID
 // namespace before it lets that one be reaped.
 func (c *container) Stop(ctx context.Context, grace time.Duration) error {
 	var refused error // it matters only if the container then fails to end
 	if grace > 0 && !c.over() {
 		graceful, cancel := context.WithTimeout(ctx, grace)
-		refused = c.signal(graceful, "TERM", sandbox.Stopped)
+		refused = c.askToStop(graceful)
 		_, _ = c.Wait(graceful)
 		cancel()
 	}

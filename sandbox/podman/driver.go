@@ -42,7 +42,7 @@ type Options struct {
 	RequireIsolation bool
 }
 
-// Driver is a sandbox.Driver that runs containers of one image.
+// Driver is a sandbox.Driver that runs containers.
 type Driver struct {
 	api      *client
 	options  Options
@@ -68,6 +68,11 @@ func (e *Engine) Driver(ctx context.Context, options Options) (*Driver, error) {
 	if err := d.settle(ctx, e.service); err != nil {
 		return nil, err
 	}
+	if options.AgentDir != "" {
+		if err := d.supply(ctx); err != nil {
+			return nil, fmt.Errorf("copy the agent out of image %s: %w", options.Image, err)
+		}
+	}
 	return d, nil
 }
 
@@ -75,12 +80,15 @@ func (e *Engine) Driver(ctx context.Context, options Options) (*Driver, error) {
 func (d *Driver) Isolation() sandbox.Isolation {
 	isolation := d.isolation
 	isolation.Unenforced, isolation.Notes = slices.Clone(isolation.Unenforced), slices.Clone(isolation.Notes)
+	if owner := isolation.WorkspaceOwner; owner != nil {
+		isolation.WorkspaceOwner = new(*owner)
+	}
 	return isolation
 }
 
 func (d *Driver) controls(controller string) bool { return slices.Contains(d.controllers, controller) }
 
-// Start runs the image's entrypoint in a new container.
+// Start runs the agent in a new container.
 func (d *Driver) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
 	c, err := d.start(ctx, spec)
 	if err != nil {
@@ -90,8 +98,8 @@ func (d *Driver) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox,
 }
 
 func (d *Driver) start(ctx context.Context, spec sandbox.Spec, command ...string) (*container, error) {
-	if spec.Lifetime <= 0 {
-		return nil, errors.New("its lifetime must be positive")
+	if err := d.check(spec); err != nil {
+		return nil, err
 	}
 	select {
 	case d.starting <- struct{}{}:
@@ -99,7 +107,7 @@ func (d *Driver) start(ctx context.Context, spec sandbox.Spec, command ...string
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	return startContainer(ctx, d.api, d.containerSpec(spec, command...), spec)
+	return d.startContainer(ctx, d.containerSpec(spec, command...), spec)
 }
 
 // Reap removes every container that carries this driver's instance label.

@@ -18,6 +18,7 @@ import (
 // These agree with the Containerfile.
 const (
 	agentFile  = "navra-agent"
+	agentID    = 65532
 	agentUser  = "65532:65532"
 	imageLabel = "navra.image=agent"
 )
@@ -73,13 +74,15 @@ func agentLayer(path string) (*bytes.Buffer, error) {
 func (e *Engine) checkImage(ctx context.Context, name string) error {
 	switch err := e.api.call(ctx, request{method: http.MethodGet, path: "/images/%s/exists", name: name}, nil); {
 	case isNotFound(err):
-		return missingImage(name)
+		return missingImage(name, buildAgentImage)
 	case err != nil:
 		return fmt.Errorf("look for image %s: %w", name, err)
 	}
 	return nil
 }
 
-func missingImage(name string) error {
-	return fmt.Errorf("image %s is not in Podman's storage, and none is ever pulled: run `navrad image build`", name)
+const buildAgentImage = "run `navrad image build`"
+
+func missingImage(name, fix string) error {
+	return fmt.Errorf("image %s is not in Podman's storage, and none is ever pulled: %s", name, fix)
 }

@@ -15,12 +15,17 @@ func (d *Driver) assess(found findings, podman info) sandbox.Isolation {
 		Gateway:  d.network.gateway,
 		Network:  d.network.name,
 		Rootless: podman.Host.Security.Rootless,
+
+		Exec:           found.Commands,
+		WorkspaceOwner: workspaceOwner(podman),
 	}
 	note := func(format string, args ...any) { is.Notes = append(is.Notes, fmt.Sprintf(format, args...)) }
 	lacks := func(what ...string) { is.Unenforced = append(is.Unenforced, what...) }
 
 	if found.silent != "" {
 		note("image %s gave no probe report (%s), so its way to the gateway is untried", d.options.Image, found.silent)
+	} else if !is.Exec {
+		note("%s", d.noExec())
 	}
 
 	asked := d.options.Limits

@@ -29,7 +29,7 @@ func TestOnlyWhatWasSeenIsClaimed(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			report := probe.Report{MemoryBytes: 1 << 30, CPUs: 2, PIDs: 256, UID: 65532, NoNewPrivs: true, ReadOnlyRoot: true}
+			report := probe.Report{MemoryBytes: 1 << 30, CPUs: 2, PIDs: 256, UID: 65532, NoNewPrivs: true, ReadOnlyRoot: true, Commands: true}
 			c.change(&report)
 			got := (&Driver{options: Options{Limits: asked}}).assess(findings{Report: report}, info{})
 			if !slices.Equal(got.Unenforced, c.unenforced) || got.Limits != c.limits || (len(got.Notes) == 0) != (c.unenforced == nil) {

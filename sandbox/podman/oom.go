@@ -6,17 +6,17 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"navrad/internal/probe"
 )
 
-// oomCounted matches a count above zero in memory.events or memory.oom_control.
-var oomCounted = regexp.MustCompile(`(?m)^(oom|oom_kill|under_oom) [1-9]`)
+// oomCounted matches a count in memory.events or memory.oom_control.
+var oomCounted = regexp.MustCompile(`(?m)^(?:oom|oom_kill|under_oom) (\d+)`)
 
 // oomWatch asks the kernel whether a container ran out of memory. Podman's
 // OOMKilled is not enough: some versions of conmon leave their mark where
@@ -25,8 +25,12 @@ var oomCounted = regexp.MustCompile(`(?m)^(oom|oom_kill|under_oom) [1-9]`)
 type oomWatch struct {
 	counters *os.File
 	alarm    *os.File // an eventfd, on cgroup v1 only
-	seen     atomic.Bool
 	watcher  sync.WaitGroup
+
+	mu      sync.Mutex // guards the rest
+	counted int64      // the highest sum of the counters
+	rings   int64      // of the alarm, for memory
+	excused int64      // how much of those two the agent is known to have outlived
 }
 
 // watchOOM returns nil unless the container has a memory cgroup of its own that
@@ -58,7 +62,10 @@ func (w *oomWatch) watchCounters() {
 	if err != nil {
 		return
 	}
-	_ = raw.Read(func(uintptr) bool { return w.happened() }) // fails once closed
+	_ = raw.Read(func(uintptr) bool { // fails once closed
+		w.count()
+		return false
+	})
 }
 
 func setAlarm(dir string, control *os.File) (*os.File, error) {
@@ -78,26 +85,54 @@ func setAlarm(dir string, control *os.File) (*os.File, error) {
 // been removed; any other ring is for memory.
 func (w *oomWatch) watchAlarm() {
 	var count [8]byte
-	for rings := uint64(0); !w.seen.Load(); {
+	for rings := int64(0); ; {
 		if _, err := w.alarm.Read(count[:]); err != nil {
 			return
 		}
-		rings += binary.NativeEndian.Uint64(count[:])
-		if _, err := os.Stat(w.counters.Name()); err == nil || rings > 1 {
-			w.seen.Store(true)
+		rings += int64(binary.NativeEndian.Uint64(count[:]))
+		forMemory := rings
+		if _, err := os.Stat(w.counters.Name()); err != nil {
+			forMemory--
 		}
+		w.mu.Lock()
+		w.rings = forMemory
+		w.mu.Unlock()
 	}
+}
+
+// count reads the counters, if they are still there.
+func (w *oomWatch) count() {
+	var text [512]byte
+	n, _ := w.counters.ReadAt(text[:], 0)
+	var sum int64
+	for _, match := range oomCounted.FindAllSubmatch(text[:n], -1) {
+		count, _ := strconv.ParseInt(string(match[1]), 10, 64)
+		sum += count
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.counted = max(w.counted, sum)
+}
+
+// excuse forgets all that has happened so far.
+func (w *oomWatch) excuse() {
+	if w == nil {
+		return
+	}
+	w.count()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.excused = w.counted + w.rings
 }
 
 func (w *oomWatch) happened() bool {
 	if w == nil {
 		return false
 	}
-	var text [512]byte
-	if n, _ := w.counters.ReadAt(text[:], 0); oomCounted.Match(text[:n]) {
-		w.seen.Store(true)
-	}
-	return w.seen.Load()
+	w.count()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.counted+w.rings > w.excused
 }
 
 func (w *oomWatch) close() {

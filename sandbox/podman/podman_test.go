@@ -37,7 +37,7 @@ type host struct {
 	gateway *sandboxtest.Gateway
 }
 
-func newHost(t *testing.T, service *podmantest.Service) host {
+func newHost(t testing.TB, service *podmantest.Service) host {
 	t.Helper()
 	engine, err := Connect(t.Context(), "unix://"+service.Socket, "", zaptest.NewLogger(t))
 	must(t, err)
@@ -53,14 +53,24 @@ func (h host) options() Options {
 	}
 }
 
-func (h host) open(t *testing.T, options Options) sandboxtest.Subject {
+func (h host) open(t testing.TB, options Options) sandboxtest.Subject {
 	t.Helper()
 	driver, err := h.engine.Driver(t.Context(), options)
 	must(t, err)
 	return sandboxtest.Subject{Driver: driver, Gateway: h.gateway, Leftovers: h.Leftovers}
 }
 
-func must(t *testing.T, err error) {
+// openWithTools opens a driver that can run commands in another image.
+func (h host) openWithTools(t testing.TB) sandboxtest.Subject {
+	t.Helper()
+	options := h.options()
+	options.AgentDir = h.Dir + "/agent"
+	s := h.open(t, options)
+	s.Image = h.ImportTools(t)
+	return s
+}
+
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -81,9 +91,9 @@ func TestConformanceAsRoot(t *testing.T) {
 		t.Skip("the test does not run as root")
 	}
 	h := newHost(t, podmantest.Start(t))
-	s := h.open(t, h.options())
+	s := h.openWithTools(t)
 	is := s.Driver.Isolation()
-	if is.Mode != "podman" || is.Network != "none" || is.Rootless || is.Limits != sandboxtest.Limits || len(is.Unenforced)+len(is.Notes) > 0 {
+	if is.Mode != "podman" || is.Network != "none" || is.Rootless || !is.Exec || is.Limits != sandboxtest.Limits || len(is.Unenforced)+len(is.Notes) > 0 {
 		t.Errorf("as root everything should hold, but the driver reports %+v", is)
 	}
 	sandboxtest.Run(t, s)
@@ -91,10 +101,10 @@ func TestConformanceAsRoot(t *testing.T) {
 
 func TestConformanceRootless(t *testing.T) {
 	h := newHost(t, podmantest.StartRootless(t))
-	s := h.open(t, h.options())
+	s := h.openWithTools(t)
 	is := s.Driver.Isolation()
 	t.Logf("%+v", is)
-	if !is.Rootless || is.Network != "none" || slices.ContainsFunc(is.Unenforced, func(what string) bool {
+	if !is.Rootless || !is.Exec || is.Network != "none" || slices.ContainsFunc(is.Unenforced, func(what string) bool {
 		return what == "filesystem" || what == "privileges" || what == "network"
 	}) {
 		t.Error("that needs no cgroups, and should hold")

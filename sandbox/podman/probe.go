@@ -143,7 +143,7 @@ func (d *Driver) probeFromHost(ctx context.Context, spec sandbox.Spec, silent st
 	ctx = context.WithoutCancel(ctx) // as in startContainer
 	config := d.containerSpec(spec)
 	defer func() { err = errors.Join(err, d.api.remove(ctx, config.Name)) }()
-	if err := create(ctx, d.api, config); err != nil {
+	if err := d.create(ctx, config); err != nil {
 		return findings{}, err
 	}
 	if err := d.api.act(ctx, config.Name, "init", nil); err != nil {

@@ -27,11 +27,14 @@ const (
 // containerSpec is the part of Podman's SpecGenerator that is used. Fields that
 // are false are sent too, so that no default in containers.conf turns them on.
 type containerSpec struct {
-	Name    string            `json:"name"`
-	Image   string            `json:"image"`
-	Command []string          `json:"command,omitempty"`
-	Labels  map[string]string `json:"labels"`
-	Timeout int64             `json:"timeout"`
+	Name       string            `json:"name"`
+	Image      string            `json:"image"`
+	Entrypoint []string          `json:"entrypoint,omitempty"`
+	WorkDir    string            `json:"work_dir,omitempty"`
+	Init       bool              `json:"init"`
+	Command    []string          `json:"command,omitempty"`
+	Labels     map[string]string `json:"labels"`
+	Timeout    int64             `json:"timeout"`
 
 	Env       map[string]string `json:"env,omitempty"`
 	HostEnv   bool              `json:"env_host"`
@@ -44,17 +47,20 @@ type containerSpec struct {
 	Notify  string       `json:"sdnotifyMode"`
 	Health  healthConfig `json:"healthconfig"`
 
-	User       string   `json:"user"`
-	Passwd     bool     `json:"manage_password"`
-	Privileged bool     `json:"privileged"`
-	CapDrop    []string `json:"cap_drop"`
-	NoNewPrivs bool     `json:"no_new_privileges"`
+	User        string   `json:"user"`
+	Passwd      bool     `json:"manage_password"`
+	PasswdEntry string   `json:"passwd_entry,omitempty"`
+	Privileged  bool     `json:"privileged"`
+	CapDrop     []string `json:"cap_drop"`
+	NoNewPrivs  bool     `json:"no_new_privileges"`
 
-	ReadOnly     bool    `json:"read_only_filesystem"`
-	Tmpfs        bool    `json:"read_write_tmpfs"`
-	ImageVolumes string  `json:"image_volume_mode"`
-	Mounts       []mount `json:"mounts,omitempty"`
+	ReadOnly     bool     `json:"read_only_filesystem"`
+	Tmpfs        bool     `json:"read_write_tmpfs"`
+	ImageVolumes string   `json:"image_volume_mode"`
+	Mounts       []mount  `json:"mounts,omitempty"`
+	Devices      []device `json:"devices,omitempty"`
 
+	UserNS          namespace           `json:"userns,omitzero"`
 	PIDNS           namespace           `json:"pidns"`
 	IPCNS           namespace           `json:"ipcns"`
 	UTSNS           namespace           `json:"utsns"`
@@ -76,7 +82,12 @@ type healthConfig struct {
 }
 
 type namespace struct {
-	Mode string `json:"nsmode"`
+	Mode  string `json:"nsmode"`
+	Value string `json:"value,omitempty"`
+}
+
+type device struct {
+	Path string `json:"path"` // or a CDI name
 }
 
 type mount struct {
@@ -133,10 +144,10 @@ func (d *Driver) containerSpec(spec sandbox.Spec, command ...string) containerSp
 		ReadOnly:     true,
 		ImageVolumes: "ignore",
 
-		PIDNS:           namespace{"private"},
-		IPCNS:           namespace{"none"}, // private, and with no /dev/shm
-		UTSNS:           namespace{"private"},
-		NetNS:           namespace{d.network.name},
+		PIDNS:           namespace{Mode: "private"},
+		IPCNS:           namespace{Mode: "none"}, // private, and with no /dev/shm
+		UTSNS:           namespace{Mode: "private"},
+		NetNS:           namespace{Mode: d.network.name},
 		ImageHosts:      true,
 		ImageResolvConf: true,
 
@@ -149,12 +160,23 @@ func (d *Driver) containerSpec(spec sandbox.Spec, command ...string) containerSp
 	}
 	if d.network.name == networkNone {
 		// The folder, not the socket: a restarted daemon makes a new socket in it.
-		c.Mounts = []mount{readOnly(d.options.SocketDir, gatewayDir)}
+		c.Mounts = []mount{bind(d.options.SocketDir, gatewayDir, "ro", "noexec")}
 	} else {
 		c.NetworkOptions = map[string][]string{d.network.name: d.network.options}
 	}
+	if spec.Image != "" {
+		d.useImage(&c, spec.Image)
+	}
+	access := []string{"ro", "noexec"}
+	if spec.Workspace != "" {
+		d.useWorkspace(&c, spec)
+		access = []string{"ro"} // a toolchain or a cache holds programs
+	}
 	for _, m := range spec.Mounts {
-		c.Mounts = append(c.Mounts, readOnly(m.Source, m.Target))
+		c.Mounts = append(c.Mounts, bind(m.Source, m.Target, access...))
+	}
+	for _, name := range spec.Devices {
+		c.Devices = append(c.Devices, device{name})
 	}
 	return c
 }
@@ -202,9 +224,13 @@ func within(name string, resource int, limit uint64) rlimit {
 	return rlimit{Type: name, Hard: limit, Soft: limit}
 }
 
-// readOnly binds one file system only: those mounted below it would stay writable.
-func readOnly(source, target string) mount {
-	return mount{Type: "bind", Source: source, Destination: target, Options: []string{"bind", "ro", "nosuid", "nodev", "noexec"}}
+// relabel lets containers use a folder under SELinux. It changes the labels on
+// the host, so it is never for a folder of the operator's.
+const relabel = "z"
+
+// bind binds one file system only: those mounted below it would stay writable.
+func bind(source, target string, options ...string) mount {
+	return mount{Type: "bind", Source: source, Destination: target, Options: append([]string{"bind", "nosuid", "nodev"}, options...)}
 }
 
 // seconds rounds d up, to at most what conmon's timer can count in milliseconds.

@@ -79,8 +79,12 @@ func (p program) act(ctx context.Context) error {
 		return p.flood()
 	case "hog":
 		return p.hog()
+	case "hold, then hog":
+		return errors.Join(p.hold(ctx), p.hog())
 	case "fork":
 		return p.fork()
+	case "meddle":
+		return p.meddle()
 	case "nothing":
 		return nil
 	case "write everywhere":

@@ -28,6 +28,10 @@ type Subject struct {
 	Driver  sandbox.Driver
 	Gateway *Gateway
 
+	// Image has sh, coreutils, grep, git and make, and no agent. A driver that
+	// reports Exec needs one.
+	Image string
+
 	// Leftovers lists what the driver holds outside this process. It is nil for a
 	// driver that holds nothing there.
 	Leftovers func(testing.TB) []string
@@ -37,7 +41,7 @@ type Subject struct {
 // run beside it.
 func Run(t *testing.T, s Subject) {
 	before := goleak.IgnoreCurrent()
-	for _, c := range slices.Concat(lifecycleCases, isolationCases) {
+	for _, c := range slices.Concat(lifecycleCases, isolationCases, commandCases, containmentCases) {
 		t.Run(c.name, func(t *testing.T) {
 			if c.claim != "" && !s.claims(c.claim) {
 				t.Skipf("the driver does not claim %s", c.claim)
@@ -53,7 +57,7 @@ func Run(t *testing.T, s Subject) {
 
 type testCase struct {
 	name  string
-	claim string // a word of Isolation.Unenforced that the case depends on
+	claim string // what the case depends on: exec, and words of Isolation.Unenforced
 	test  func(*testing.T, Subject)
 }
 
@@ -112,7 +116,10 @@ func (s Subject) Do(t testing.TB, action, arg string) sandbox.Exit {
 }
 
 func (s Subject) claims(what string) bool {
-	return !slices.Contains(s.Driver.Isolation().Unenforced, what)
+	is := s.Driver.Isolation()
+	return !slices.ContainsFunc(strings.Fields(what), func(word string) bool {
+		return word == "exec" && !is.Exec || slices.Contains(is.Unenforced, word)
+	})
 }
 
 func (s Subject) wantNoLeftovers(t *testing.T) {

@@ -1,5 +1,5 @@
 // Command testagent is sandboxtest.Program as a process, for a driver's image.
-// Like the real agent, it answers to "probe".
+// Like the real agent, it answers to "probe" and "host".
 package main
 
 import (
@@ -9,12 +9,16 @@ import (
 	"syscall"
 
 	"navrad/internal/probe"
+	"navrad/internal/runner"
 	"navrad/sandbox/sandboxtest"
 )
 
 func main() {
 	if len(os.Args) > 1 && os.Args[1] == "probe" {
 		os.Exit(probe.Main(os.Args[2:], os.Stdout, os.Stderr))
+	}
+	if len(os.Args) > 1 && os.Args[1] == runner.Verb {
+		os.Exit(runner.Host(sandboxtest.Program))
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	code := sandboxtest.Program(ctx, os.Getenv, os.Stdin, os.Stdout, os.Stderr)

@@ -1,0 +1,101 @@
+package podman
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+
+	"tags.cncf.io/container-device-interface/pkg/parser"
+
+	"navrad/internal/runner"
+	"navrad/sandbox"
+)
+
+const (
+	homeDir = "/home/navra"
+
+	// agentMount is where another image sees Options.AgentDir.
+	agentMount = "/run/navra-agent"
+
+	defaultScratch = 512 << 20
+	maxSharedBytes = 64 << 20
+)
+
+// check refuses a spec that Podman would misread, or that this driver cannot serve.
+func (d *Driver) check(spec sandbox.Spec) error {
+	switch {
+	case spec.Lifetime <= 0:
+		return errors.New("its lifetime must be positive")
+	case spec.Workspace != "" && !d.isolation.Exec:
+		return errors.New(d.noExec())
+	case spec.Workspace != "" && !filepath.IsAbs(spec.Workspace):
+		return fmt.Errorf("workspace %s is not an absolute path", spec.Workspace)
+	case spec.Image != "" && d.options.AgentDir == "":
+		return fmt.Errorf("image %s needs the agent, and the driver was given no folder to supply it from", spec.Image)
+	case spec.ScratchBytes < 0:
+		return errors.New("the size of HOME and /tmp cannot be negative")
+	}
+	for _, name := range spec.Devices {
+		if !parser.IsQualifiedName(name) { // Podman would take it for a path on the host
+			return fmt.Errorf("device %q is not a CDI name, such as nvidia.com/gpu=0", name)
+		}
+	}
+	return nil
+}
+
+func (d *Driver) noExec() string {
+	return fmt.Sprintf("the agent in image %s cannot run commands: run `navrad image build`", d.options.Image)
+}
+
+// useImage runs the agent in an image that does not hold it.
+func (d *Driver) useImage(c *containerSpec, image string) {
+	c.Image, c.Entrypoint, c.WorkDir = image, []string{path.Join(agentMount, agentFile)}, "/"
+	c.Mounts = append(c.Mounts,
+		bind(d.options.AgentDir, agentMount, "ro", relabel),
+		bind(filepath.Join(d.options.AgentDir, hostsFile), "/etc/hosts", "ro", "noexec"))
+}
+
+// useWorkspace makes the agent a runner.Host, with places for commands to write.
+func (d *Driver) useWorkspace(c *containerSpec, spec sandbox.Spec) {
+	c.Command, c.Stdin, c.WorkDir = []string{runner.Verb}, true, sandbox.WorkspaceDir
+	// Some tools need their user to have a name, or look there for its home.
+	c.Passwd, c.PasswdEntry = true, "navra:*:$UID:$GID::"+homeDir+":/bin/sh"
+	c.Env = map[string]string{"HOME": homeDir}
+	maps.Copy(c.Env, spec.Env)
+
+	scratch := cmp.Or(spec.ScratchBytes, spec.Limits.MemoryBytes/4, defaultScratch)
+	c.Mounts = append(c.Mounts,
+		bind(spec.Workspace, sandbox.WorkspaceDir, "rw", relabel),
+		tmpfs(homeDir, "700", scratch),
+		tmpfs("/tmp", "1777", scratch),
+		tmpfs("/dev/shm", "1777", min(scratch, maxSharedBytes)))
+	if d.isolation.Rootless {
+		// Files of any other user could not be removed by the one who runs Podman.
+		c.UserNS = namespace{Mode: "keep-id", Value: fmt.Sprintf("uid=%d,gid=%[1]d", agentID)}
+	}
+}
+
+func tmpfs(target, mode string, size int64) mount {
+	const chown = "U"
+	return mount{Type: "tmpfs", Source: "tmpfs", Destination: target, Options: []string{
+		"rw", "exec", "nosuid", "nodev", "notmpcopyup", chown, "mode=" + mode, "size=" + strconv.FormatInt(size, 10),
+	}}
+}
+
+// workspaceOwner returns who a container with a workspace is on the host, or nil
+// for this process's own user.
+func workspaceOwner(podman info) *sandbox.Owner {
+	owner := sandbox.Owner{UID: agentID, GID: agentID}
+	if ids := podman.Host.IDMappings; podman.Host.Security.Rootless && len(ids.UIDMap) > 0 && len(ids.GIDMap) > 0 {
+		owner = sandbox.Owner{UID: ids.UIDMap[0].HostID, GID: ids.GIDMap[0].HostID}
+	}
+	if owner.UID == os.Geteuid() {
+		return nil
+	}
+	return &owner
+}
