@@ -24,7 +24,7 @@ const (
 )
 
 // secretName matches the names under which people put credentials.
-var secretName = regexp.MustCompile(`(?i)key|token|secret|passw|passphrase|auth(ori[sz]ation)?($|[_-])|credential|cookie|(^|[_-])(pat|pass|sig)$`)
+var secretName = regexp.MustCompile(`(?i)(key|token|auth)($|[_-])|secret|passw|passphrase|authorization|credential|cookie|(^|[_-])(pat|pass|sig)$`)
 
 // secrets lists the values that are, or by their names look like, credentials.
 func (t target) secrets() []string {
@@ -51,7 +51,9 @@ func (t target) secrets() []string {
 		found = append(found, value, credential)
 	}
 	for _, name := range t.PassEnv {
-		found = append(found, t.environ[name])
+		if !slices.Contains(inherited, name) {
+			found = append(found, t.environ[name])
+		}
 	}
 	for name, value := range t.environ {
 		named(name, value)

@@ -16,8 +16,11 @@ import (
 
 const (
 	maxSchema = 16 << 10
-	maxDepth  = 6    // of properties and items
-	maxNodes  = 5000 // references can multiply a small schema without end
+	maxDepth  = 6 // of properties and items
+
+	// References can multiply a small schema without end, so their expansion has a
+	// budget in bytes, of which even an empty node takes some.
+	maxExpanded, nodeCost = 1 << 20, 256
 )
 
 var (
@@ -51,11 +54,14 @@ func newNode() *node { return &node{properties: map[string]*node{}, rest: map[st
 // it gives up length of descriptions, and then depth.
 func plain(schema any) (json.RawMessage, params, error) {
 	for _, try := range []simplifier{{depth: maxDepth, prose: 1 << 10}, {depth: maxDepth, prose: 120}, {depth: 2, prose: 120}, {depth: 1}} {
-		try.root, try.budget = schema, maxNodes
+		try.root, try.budget = schema, maxExpanded
 		top := try.node(schema, 0, []string{"#"})
+		if try.budget < 0 {
+			continue
+		}
 		top.kind, top.enum, top.rest = "object", nil, nil
 		params := paramsOf(top)
-		if text := encode(top.json()); len(text) <= maxSchema && try.budget >= 0 {
+		if text := encode(top.json()); len(text) <= maxSchema {
 			return text, params, nil
 		}
 	}
@@ -66,14 +72,14 @@ type simplifier struct {
 	root   any
 	depth  int // below which only types are kept
 	prose  int // bytes in a description
-	budget int // nodes still to be visited
+	budget int // what is left of maxExpanded
 }
 
 // node simplifies a schema that lies within the references in path.
 func (s *simplifier) node(schema any, depth int, path []string) *node {
 	in, _ := schema.(map[string]any)
 	n := newNode()
-	if s.budget--; s.budget < 0 {
+	if s.budget -= nodeCost; s.budget < 0 {
 		return n
 	}
 	s.scalars(n, in)
@@ -141,12 +147,13 @@ func (s *simplifier) scalars(n *node, in map[string]any) {
 	if usual := in["default"]; usual != nil && s.prose > 0 {
 		n.rest["default"] = usual
 	}
+	s.budget -= len(encode(n.enum)) + len(encode(n.rest)) + len(kinds) + len(list(in["enum"])) + len(list(in["required"]))
 }
 
 func (s *simplifier) children(n *node, in map[string]any, depth int, path []string) {
 	properties, _ := in["properties"].(map[string]any)
 	for name, property := range properties {
-		if property != false {
+		if s.budget -= len(name); property != false {
 			n.properties[name] = s.node(property, depth, path)
 		}
 	}

@@ -94,7 +94,9 @@ func (s *server) keep(ctx context.Context) {
 		var stderr string
 		c, err := open(ctx, s.target)
 		if err == nil {
-			err = s.follow(c)
+			if err = s.follow(c); c.ctx.Err() != nil {
+				err = c.ended()
+			}
 			s.enter(state{why: err, tools: s.current().tools})
 			if s.URL == "" {
 				stderr = c.close(err)
@@ -169,18 +171,19 @@ func (s *server) call(ctx context.Context, tool string, arguments map[string]any
 		if refusal, ok := errors.AsType[*ToolError](err); ok {
 			return nil, s.toolError(refusal.Text)
 		}
+		lapsed := errors.Is(err, errExpired) || errors.Is(err, errOver)
 		switch {
 		case err == nil:
 			return s.result(result)
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
-		case errors.Is(err, errExpired) && !again:
+		case lapsed && !again:
 			continue
 		case errors.Is(err, errSilent):
 			err = fmt.Errorf("it did not answer within %d s, its timeout_secs", s.TimeoutSecs)
 		}
 		s.log.Warn("upstream call failed", s.secrets.field("tool", tool), zap.String("why", err.Error()), s.secrets.field("detail", detail(err)))
-		if errors.Is(err, errExpired) || errors.Is(err, errUnreachable) || errors.Is(err, errDeaf) {
+		if lapsed || errors.Is(err, errUnreachable) || errors.Is(err, errDeaf) {
 			return nil, s.errUnsent(err)
 		}
 		return nil, fmt.Errorf("the call to upstream server %s failed: %w. It may have had its effect: check before you repeat it", s.Name, err)

@@ -28,7 +28,8 @@ var (
 	errMalformed = errors.New("its answer was not valid MCP")
 	errTooLarge  = fmt.Errorf("it sent a message of over %s", limits.Describe(maxMessage))
 
-	// These three prove that a request was not read.
+	// These prove that a request was not read.
+	errOver        = errors.New("its connection had just ended")
 	errExpired     = errors.New("it answered 404, as it does for a wrong url or an expired session")
 	errUnreachable = errors.New("it cannot be reached")
 	errDeaf        = errors.New("it is not reading its input")
@@ -235,6 +236,9 @@ func record(ctx context.Context, response *transport.JSONRPCResponse) {
 func (c *session) send(ctx context.Context, patience time.Duration, request func(context.Context) error) (json.RawMessage, error) {
 	c.inFlight.Add(1)
 	defer c.inFlight.Add(-1)
+	if c.ctx.Err() != nil {
+		return nil, errOver
+	}
 	var x exchange
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, exchangeKey{}, &x), patience)
 	defer cancel()
@@ -247,7 +251,8 @@ func (c *session) send(ctx context.Context, patience time.Duration, request func
 	case x.response != nil:
 		return x.response.Result, nil
 	case c.ctx.Err() != nil:
-		return nil, c.ended()
+		// Not wrapped: that another request was unread proves nothing about this one.
+		return nil, errors.New(c.ended().Error())
 	case ctx.Err() != nil:
 		return nil, errSilent
 	case c.child != nil:
