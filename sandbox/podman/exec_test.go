@@ -10,9 +10,11 @@ import (
 	"navrad/sandbox/sandboxtest"
 )
 
-// cdiSpec maps a harmless device under another name.
-const cdiSpec = `{"cdiVersion": "0.5.0", "kind": "navra.test/zero", "devices": [{"name": "0", "containerEdits": {
-	"deviceNodes": [{"path": "/dev/navra-zero", "hostPath": "/dev/zero"}]}}]}`
+// cdiSpec maps a harmless device under another name. Rootless runc cannot rename
+// a node, and is given a mount.
+const cdiSpec = `{"cdiVersion": "0.5.0", "kind": "navra.test/zero", "devices": [
+	{"name": "node", "containerEdits": {"deviceNodes": [{"path": "/dev/navra-zero", "hostPath": "/dev/zero"}]}},
+	{"name": "mount", "containerEdits": {"mounts": [{"containerPath": "/dev/navra-zero", "hostPath": "/dev/zero", "options": ["bind"]}]}}]}`
 
 func TestOtherImages(t *testing.T) {
 	t.Parallel()
@@ -83,7 +85,10 @@ CMD ["--flag"]`), 0o644))
 		}
 		must(t, os.Mkdir(h.Dir+"/cdi", 0o755))
 		must(t, os.WriteFile(h.Dir+"/cdi/zero.json", []byte(cdiSpec), 0o644))
-		spec.Devices = []string{"navra.test/zero=0"}
+		spec.Devices = []string{"navra.test/zero=node"}
+		if s.Driver.Isolation().Rootless {
+			spec.Devices = []string{"navra.test/zero=mount"}
+		}
 		sandboxtest.WantPrinted(t, s.Start(t, spec), "head -c 2 /dev/navra-zero", "\x00\x00")
 	})
 
