@@ -119,13 +119,14 @@ func (s *simplifier) scalars(n *node, in map[string]any) {
 	}
 	n.nullable = in["nullable"] == true || slices.Contains(kinds, any("null")) || slices.Contains(n.enum, nil)
 	n.enum = slices.DeleteFunc(slices.Clone(n.enum), func(v any) bool { return v == nil })
-	if i := slices.IndexFunc(types, func(kind string) bool { return slices.Contains(kinds, any(kind)) }); i >= 0 {
+	switch i := slices.IndexFunc(types, func(kind string) bool { return slices.Contains(kinds, any(kind)) }); {
+	case i >= 0:
 		n.kind = types[i]
-	} else if in["properties"] != nil {
+	case in["properties"] != nil:
 		n.kind = "object"
-	} else if in["items"] != nil {
+	case in["items"] != nil:
 		n.kind = "array"
-	} else if len(n.enum) > 0 {
+	case len(n.enum) > 0:
 		n.kind = kindOf(n.enum[0])
 	}
 	if s.prose == 0 && len(n.enum) > 16 {
