@@ -25,8 +25,8 @@ func (c *session) dial(t target) (transport.Interface, error) {
 	link, err := transport.NewStreamableHTTP(t.URL,
 		transport.WithHTTPBasicClient(&http.Client{Transport: courier{conns, t.header()}, CheckRedirect: sameOrigin}),
 		transport.WithHTTPLogger(quiet), transport.WithHTTPMaxMessageBytes(maxMessage),
-		transport.WithContinuousListening(), //nolint:staticcheck // older servers send list_changed in no other way
-		transport.WithContinuousListeningBackoff(time.Second, maxBackoff))
+		//nolint:staticcheck // older servers send list_changed in no other way
+		transport.WithContinuousListening(), transport.WithContinuousListeningBackoff(time.Second, maxBackoff))
 	if err != nil {
 		return nil, fault{errors.New("its url is not valid"), err.Error()}
 	}
