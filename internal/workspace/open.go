@@ -62,25 +62,22 @@ func (v *visit) openIn(dir nofollow.Dir, rel string) (nofollow.File, nofollow.In
 const (
 	sniffBytes = 8 << 10 // how much of a file shows what kind it is
 	maxLine    = 1 << 20 // how much of one line is held in memory
-
-	// HeadBytes is the most of a file that its label depends on.
-	HeadBytes = maxLine
 )
 
-// headBytes returns how much of the file at path decides its label.
-func headBytes(path string) int {
+// HeadBytes returns how much of the file at path decides its label.
+func HeadBytes(path string) int {
 	if mayBundleKey(filepath.Base(path)) {
-		return HeadBytes
+		return maxLine
 	}
 	return sniffBytes
 }
 
 // sniff judges the file at path by its content, of which head has at least the
-// first headBytes.
+// first HeadBytes.
 func (s *Set) sniff(path string, head []byte) (label ifc.Label, binary bool) {
-	head = head[:min(len(head), headBytes(path))]
+	head = head[:min(len(head), HeadBytes(path))]
 	// A bundle too long to check is taken to hold a key.
-	if !s.private && (holdsKey(filepath.Base(path), head) || len(head) == HeadBytes) {
+	if !s.private && (holdsKey(filepath.Base(path), head) || len(head) == maxLine) {
 		label = secret
 	}
 	return label, bytes.IndexByte(head, 0) >= 0
@@ -108,7 +105,7 @@ func (v *visit) openFile(t target) (*file, error) {
 		v.buffer = bufio.NewReaderSize(f, maxLine)
 	}
 	v.buffer.Reset(f)
-	head, err := v.buffer.Peek(headBytes(t.path))
+	head, err := v.buffer.Peek(HeadBytes(t.path))
 	if err != nil && !errors.Is(err, io.EOF) {
 		f.Close()
 		return nil, err

@@ -68,7 +68,7 @@ func (s *scanner) file(ctx context.Context, dir nofollow.Dir, rel string, t targ
 		}
 		return n
 	}
-	held := fill(s.buf[:max(firstRead, headBytes(t.path))])
+	held := fill(s.buf[:max(firstRead, HeadBytes(t.path))])
 	label, binary := s.set.sniff(t.path, s.buf[:held])
 	if found.label = t.label.Join(label); found.label.Confidentiality > s.level {
 		found.omitted = labelled

@@ -1,69 +1,240 @@
-// Package worktree gives teammates private copies of a workspace.
+// Package worktree gives each teammate that changes code a private copy of a
+// workspace, and turns what it did there into a patch. It runs no program.
+//
+// A Snapshot is the workspace at one moment, kept where no teammate can reach
+// it. A Tree is made from one, and compared with it. A tree is hostile and may
+// change at any moment, so every access to it goes through package nofollow.
 package worktree
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
 
-	"navrad/ifc"
-	"navrad/internal/workspace"
+	"navrad/internal/workspace/nofollow"
 )
 
+// ErrTooLarge is the cause of an error for a workspace that is past its bounds.
 var ErrTooLarge = errors.New("the workspace is too large")
 
+const (
+	defaultMaxBytes = 4 << 30
+	defaultMaxFiles = 500_000
+
+	// grace is how long a caller has to record a new tree or snapshot before Collect may take it.
+	grace = time.Minute
+
+	// The folders of a pool. An item is made in scratch and moved into place, and
+	// moved back to be removed, so what is in the other two is whole.
+	snapshots = "snapshots"
+	trees     = "trees"
+	scratch   = "scratch"
+)
+
+// Options configures a Pool.
 type Options struct {
-	Dir      string
-	MaxBytes int64
-	MaxFiles int
-	Owner    *Owner
+	Dir      string // the pool's own folder, which no workspace may show
+	MaxBytes int64  // in one tree, apart from its base commit; 0 is 4 GiB
+	MaxFiles int    // folders count too; 0 is 500,000
+	Owner    *Owner // nil is the process's own user
 }
+
+// Owner is who must own a tree's files, when the daemon is root and the sandbox is not.
 type Owner struct{ UID, GID int }
-type Pool struct{}
-type Snapshot struct {
-	ID      string    `json:"id"`
-	Label   ifc.Label `json:"label"`
-	LeftOut int       `json:"left_out,omitempty"`
-	Notes   []string  `json:"notes,omitempty"`
-}
-type Patch struct{ Name, Text string }
-type Conflict struct {
-	Name   string   `json:"name"`
-	Files  []string `json:"files,omitempty"`
-	Reason string   `json:"reason"`
-}
-type Tree struct{}
-type Diff struct {
-	Own   string   `json:"own"`
-	Total string   `json:"total"`
-	Notes []string `json:"notes,omitempty"`
-}
-type WriteResult struct{}
-type EditResult struct{}
-type DeleteResult struct{}
-type CommitResult struct{}
 
-var errTodo = errors.ErrUnsupported
+// Pool keeps snapshots and trees. It is safe for concurrent use, by one process.
+type Pool struct {
+	dir   string
+	bound size
+	owner *Owner
 
-func Open(Options) (*Pool, error) { return &Pool{}, nil }
-func (p *Pool) Snapshot(ctx context.Context, src *workspace.Workspace, clearance ifc.Confidentiality) (Snapshot, error) {
-	return Snapshot{}, errTodo
+	mu    sync.Mutex               // guards the maps, whose keys are paths in dir
+	busy  map[string]chan struct{} // closed when the item's turn ends
+	loans map[string]loan
+	sizes map[string]measurement
 }
-func (p *Pool) Create(ctx context.Context, id string, base Snapshot, patches []Patch) (*Tree, error) {
-	return nil, errTodo
+
+// loan keeps an item from Collect.
+type loan struct {
+	users int
+	until time.Time
 }
-func (p *Pool) Tree(id string) (*Tree, error) { return nil, errTodo }
-func (p *Pool) Combine(ctx context.Context, base Snapshot, patches []Patch) (combined string, skipped []Conflict, err error) {
-	return "", nil, errTodo
+
+// Open returns the pool in opts.Dir, which it makes if need be.
+func Open(opts Options) (*Pool, error) {
+	if !filepath.IsAbs(opts.Dir) || opts.MaxBytes < 0 || opts.MaxFiles < 0 {
+		return nil, errors.New("private workspaces need an absolute folder, and bounds that are not negative")
+	}
+	for _, kind := range []string{snapshots, trees, scratch} {
+		if err := os.MkdirAll(filepath.Join(opts.Dir, kind), 0o700); err != nil {
+			return nil, err
+		}
+	}
+	dir, err := filepath.EvalSymlinks(opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Pool{
+		dir: dir, owner: opts.Owner, bound: size{cmp.Or(opts.MaxBytes, defaultMaxBytes), cmp.Or(opts.MaxFiles, defaultMaxFiles)},
+		busy: map[string]chan struct{}{}, loans: map[string]loan{}, sizes: map[string]measurement{},
+	}, nil
 }
-func (p *Pool) Remove(id string) error                                               { return errTodo }
-func (p *Pool) Collect(ctx context.Context, keepTrees, keepSnapshots []string) error { return errTodo }
-func (t *Tree) Dir() string                                                          { return "" }
-func (t *Tree) Workspace() *workspace.Workspace                                      { return nil }
-func (t *Tree) Write(path, content string) (WriteResult, error)                      { return WriteResult{}, errTodo }
-func (t *Tree) Edit(path, old, replacement string) (EditResult, error)               { return EditResult{}, errTodo }
-func (t *Tree) Delete(path string) (DeleteResult, error)                             { return DeleteResult{}, errTodo }
-func (t *Tree) Commit(ctx context.Context, message, author string) (CommitResult, error) {
-	return CommitResult{}, errTodo
+
+// item returns the path in the pool of a tree or a snapshot. Any id is one name.
+func item(kind, id string) string { return kind + "/_" + url.QueryEscape(id) }
+
+func (p *Pool) path(elems ...string) string { return filepath.Join(p.dir, filepath.Join(elems...)) }
+
+// turn waits until no one else is working on an item. The caller calls end.
+func (p *Pool) turn(ctx context.Context, item string) (end func(), err error) {
+	mine := make(chan struct{})
+	for ctx.Err() == nil {
+		p.mu.Lock()
+		theirs, taken := p.busy[item]
+		if !taken {
+			p.busy[item] = mine
+		}
+		p.mu.Unlock()
+		if !taken {
+			return func() {
+				p.mu.Lock()
+				defer p.mu.Unlock()
+				delete(p.busy, item)
+				close(mine)
+			}, nil
+		}
+		select {
+		case <-theirs:
+		case <-ctx.Done():
+		}
+	}
+	return nil, ctx.Err()
 }
-func (t *Tree) Diff(ctx context.Context) (Diff, error) { return Diff{}, errTodo }
-func (t *Tree) CheckSize(ctx context.Context) error    { return errTodo }
+
+// lend keeps an item from Collect until done is called, and for a while after.
+func (p *Pool) lend(item string, after time.Duration) (done func()) {
+	count := func(n int) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.loans[item] = loan{p.loans[item].users + n, time.Now().Add(after)}
+	}
+	count(1)
+	return func() { count(-1) }
+}
+
+func (l loan) over() bool { return l.users == 0 && !time.Now().Before(l.until) }
+
+func (p *Pool) lent(item string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !p.loans[item].over()
+}
+
+// inScratch calls use with a free path, and removes whatever it leaves there.
+func (p *Pool) inScratch(use func(path string) error) error {
+	name := scratch + "/" + rand.Text()
+	defer p.lend(name, 0)()
+	err := use(p.path(name))
+	if stuck := p.erase(name); stuck != nil {
+		return errors.Join(err, stuck)
+	}
+	return err
+}
+
+func (p *Pool) erase(name string) error {
+	dir, err := nofollow.Open(p.dir)
+	if err == nil {
+		defer dir.Close()
+		err = dir.RemoveAll(name)
+	}
+	if err != nil {
+		return fmt.Errorf("remove %s: %w", p.path(name), err)
+	}
+	return nil
+}
+
+// build makes an item whole or not at all. The caller has its turn.
+func (p *Pool) build(item string, fill func(dir string) error) error {
+	return p.inScratch(func(dir string) error {
+		if err := os.Mkdir(dir, 0o700); err != nil {
+			return err
+		}
+		if err := fill(dir); err != nil {
+			return err
+		}
+		return os.Rename(dir, p.path(item))
+	})
+}
+
+// discard removes an item, if it is there and not to be spared.
+func (p *Pool) discard(ctx context.Context, item string, spare func(item string) bool) error {
+	return p.inScratch(func(trash string) error {
+		end, err := p.turn(ctx, item)
+		if err != nil {
+			return err
+		}
+		defer end()
+		if spare(item) {
+			return nil
+		}
+		p.remember(item, measurement{})
+		if err := os.Rename(p.path(item), trash); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	})
+}
+
+// Remove removes a tree, whatever the permissions in it. That it is gone already is no error.
+func (p *Pool) Remove(id string) error {
+	return p.discard(context.Background(), item(trees, id), func(string) bool { return false })
+}
+
+// Collect removes every tree and snapshot but those named, those that remaining
+// trees were made from, and those that a call is using or returned in the last
+// minute, since the caller may not have recorded them yet.
+func (p *Pool) Collect(ctx context.Context, keepTrees, keepSnapshots []string) error {
+	treesErr := p.sweep(ctx, trees, keepTrees)
+	left, err := os.ReadDir(p.path(trees))
+	if err != nil {
+		return err
+	}
+	keepSnapshots = slices.Clone(keepSnapshots)
+	for _, tree := range left {
+		id, err := os.ReadFile(p.path(trees, tree.Name(), baseFile))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		keepSnapshots = append(keepSnapshots, string(id))
+	}
+	err = errors.Join(treesErr, p.sweep(ctx, snapshots, keepSnapshots), p.sweep(ctx, scratch, nil))
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.loans, func(_ string, l loan) bool { return l.over() })
+	return err
+}
+
+func (p *Pool) sweep(ctx context.Context, kind string, keep []string) error {
+	kept := map[string]bool{}
+	for _, id := range keep {
+		kept[item(kind, id)] = true
+	}
+	entries, err := os.ReadDir(p.path(kind))
+	for _, e := range entries {
+		if name := kind + "/" + e.Name(); !kept[name] && !p.lent(name) && ctx.Err() == nil {
+			err = errors.Join(err, p.discard(ctx, name, p.lent))
+		}
+	}
+	return cmp.Or(ctx.Err(), err)
+}

@@ -1,0 +1,208 @@
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"navrad/internal/patch"
+	"navrad/internal/workspace/ignore"
+	"navrad/internal/workspace/nofollow"
+)
+
+const maxPatch = 64 << 20 // and the largest file in one
+
+var (
+	errFileTooLarge = fmt.Errorf("it has over %d MiB", maxPatch>>20)
+	errNoRoom       = errors.New("the other changes leave no room for it")
+)
+
+// scan is a tree set beside its snapshot, by what stat tells. It trusts nothing
+// in the tree's .git.
+type scan struct {
+	*base
+	origin
+	top nofollow.Dir
+
+	suspects []suspect       // those most likely to matter first
+	infos    []nofollow.Info // of the snapshot's entries that are untouched
+	notes    notes
+	read     int64 // bytes so far
+
+	wanted  map[string]bool // paths that count even if ignored, and their folders
+	seen    map[string]bool // wanted leaves, and folders that could not be entered
+	folders map[string]folder
+}
+
+// suspect is a path that may not be as it is in the snapshot.
+type suspect struct {
+	path string
+	mode patch.Mode
+	info nofollow.Info
+}
+
+type folder struct {
+	rules   *ignore.Rules
+	ignored bool
+}
+
+// scan looks the tree over. The caller closes the result.
+func (v visit) scan(ctx context.Context) (*scan, error) {
+	s := &scan{top: v.top, wanted: map[string]bool{}, seen: map[string]bool{}, folders: map[string]folder{}}
+	id, err := os.ReadFile(v.path(baseFile))
+	if err := cmp.Or(err, load(v.path(originFile), &s.origin)); err != nil {
+		return nil, err
+	}
+	written, err := os.ReadFile(v.path(writtenFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if s.base, err = v.pool.openBase(ctx, string(id)); err != nil {
+		return nil, err
+	}
+	for _, f := range s.tracked(nil) {
+		s.want(f.path)
+	}
+	for name := range s.Start {
+		s.want(name)
+	}
+	for name := range strings.SplitSeq(string(written), "\x00") {
+		s.want(name)
+	}
+	s.infos = make([]nofollow.Info, len(s.Entries))
+	s.enter(v.top, ".", folder{rules: (*ignore.Rules)(nil).With(".", []byte(s.Excludes))})
+	if err := walk(ctx, v.top, ".", 0, s.see); err != nil {
+		s.close()
+		return nil, err
+	}
+	s.findDeleted()
+	s.rank()
+	return s, nil
+}
+
+func (s *scan) want(name string) {
+	for ; name != "." && !s.wanted[name]; name = path.Dir(name) {
+		s.wanted[name] = true
+	}
+}
+
+func (s *scan) enter(dir nofollow.Dir, name string, f folder) {
+	if info, err := dir.Stat(ignore.File); err == nil && info.Mode.IsRegular() && !f.ignored {
+		text, _ := dir.ReadFile(ignore.File, ignore.MaxBytes) // as for git, an unreadable file has no patterns
+		f.rules = f.rules.With(name, text)
+	}
+	s.folders[name] = f
+}
+
+func (s *scan) see(n node) error {
+	mode, around := patch.ModeOf(n.info.Mode), s.folders[n.parent]
+	i, inBase := s.search(n.path)
+	ignored := around.ignored || inBase && s.Entries[i].Ignored
+	if !ignored && (mode == patch.Folder || !s.wanted[n.path]) {
+		ignored = around.rules.Ignores(n.path, mode == patch.Folder)
+	}
+	if ignored && !s.wanted[n.path] || path.Base(n.path) == gitDir {
+		return fs.SkipDir
+	}
+	if mode == patch.Special {
+		n.err = nofollow.ErrSpecial
+	}
+	if err := cmp.Or(n.err, patch.CheckPath(n.path)); err != nil {
+		if n.path == "." {
+			return err
+		}
+		s.seen[n.path], s.seen[n.path+"/"] = true, true
+		s.notes.add(n.path, err.Error())
+		return fs.SkipDir
+	}
+	if mode == patch.Folder {
+		s.enter(n.dir, n.path, folder{around.rules, ignored})
+		return nil
+	}
+	s.seen[n.path] = true
+	if _, patched := s.Start[n.path]; inBase && !patched && s.Stamps[i] == stampOf(n.info) {
+		s.infos[i] = n.info
+	} else {
+		s.suspects = append(s.suspects, suspect{n.path, mode, n.info})
+	}
+	return nil
+}
+
+func (s *scan) findDeleted() {
+	for name := range s.wanted {
+		if s.seen[name] {
+			continue
+		}
+		_, patched := s.Start[name]
+		unknown := slices.ContainsFunc(slices.Collect(patch.Parents(name)), func(dir string) bool { return s.seen[dir+"/"] })
+		if !unknown && (patched || s.leaf(name).Mode != patch.Absent) {
+			s.suspects = append(s.suspects, suspect{path: name})
+		}
+	}
+}
+
+// rank puts edits before new files, and small before large, so that if not all
+// fits, what is left out is likely the output of some build.
+func (s *scan) rank() {
+	const large = 1 << 20
+	weight := func(c suspect) int64 {
+		if s.wanted[c.path] {
+			return c.info.Size
+		}
+		return min(c.info.Size, maxPatch) + large
+	}
+	slices.SortFunc(s.suspects, func(a, b suspect) int {
+		return cmp.Or(cmp.Compare(weight(a), weight(b)), strings.Compare(a.path, b.path))
+	})
+}
+
+// current returns what is at a suspect's path, or that it is as in the snapshot after all.
+func (s *scan) current(c suspect) (b patch.Blob, same bool, err error) {
+	if c.mode == patch.Absent {
+		return b, s.leaf(c.path).Mode == patch.Absent, nil
+	}
+	b, same, err = s.load(c)
+	if errors.Is(err, fs.ErrPermission) {
+		for _, dir := range slices.Backward(slices.Collect(patch.Parents(c.path))) {
+			defer s.top.Lift(dir, enterable)()
+		}
+		defer s.top.Lift(c.path, 0o400)()
+		return s.load(c)
+	}
+	return b, same, err
+}
+
+func (s *scan) load(c suspect) (b patch.Blob, same bool, err error) {
+	was := s.leaf(c.path)
+	if b.Mode = c.mode; c.mode == patch.Link {
+		b.Data, err = s.top.Readlink(c.path)
+		return b, was.Mode == patch.Link && was.Target == b.Data, err
+	}
+	f, info, err := s.top.Open(c.path)
+	if err != nil {
+		return b, false, err
+	}
+	defer f.Close()
+	if was.Mode == c.mode && was.Size == info.Size && was.Hash != "" {
+		if h, err := hashFile(f, info.Size); err != nil || h == was.Hash {
+			return b, true, err
+		}
+	}
+	switch {
+	case info.Size > maxPatch:
+		return b, false, errFileTooLarge
+	case s.read+info.Size > patch.MaxContent-maxPatch:
+		return b, false, errNoRoom
+	}
+	s.read += info.Size
+	data := make([]byte, info.Size)
+	n, err := f.Fill(data)
+	b.Data = string(data[:n])
+	return b, false, err
+}
