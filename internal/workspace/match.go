@@ -19,11 +19,12 @@ const maxClues = 16
 var newline = []byte{'\n'}
 
 // matcher is a compiled pattern. Package regexp is slow beside a search for
-// plain text, so it is given only the lines that have a clue.
+// plain text, so it is given only the lines that have a clue and pass a sieve.
 type matcher struct {
 	index func(line []byte) int // of the first match, or -1
 	clues [][]byte              // every match holds one of them; none if no such text is known
 	blur  bool                  // the clues are blurred, and so must the text be
+	prog  *syntax.Prog          // for a sieve; nil for literal text
 }
 
 func newMatcher(q GrepQuery) (*matcher, error) {
@@ -50,7 +51,13 @@ func newMatcher(q GrepQuery) (*matcher, error) {
 	if err != nil {
 		return nil, err
 	}
+	if m.prog, err = syntax.Compile(parsed.Simplify()); err != nil {
+		return nil, err
+	}
 	clues := cluesOf(parsed)
+	if slices.ContainsFunc(clues, func(c clue) bool { return c.text == " " }) {
+		clues = nil // nearly every line has one
+	}
 	m.blur = slices.ContainsFunc(clues, func(c clue) bool { return c.anyCase })
 	for _, c := range clues {
 		text := []byte(c.text)
@@ -136,6 +143,14 @@ func blur(buf, text []byte) []byte {
 type finder struct {
 	*matcher
 	blurred []byte
+	sieve   *sieve
+}
+
+func (m *matcher) finder() finder {
+	if m.prog == nil {
+		return finder{matcher: m}
+	}
+	return finder{matcher: m, sieve: newSieve(m.prog)}
 }
 
 // candidates yields the start and end of each line of text that may match.
@@ -149,6 +164,9 @@ func (f *finder) candidates(text []byte) iter.Seq2[int, int] {
 		var next [maxClues]int // where each clue is next seen, or len(text)
 		for from := 0; from < len(text); {
 			at := from
+			if len(f.clues) == 0 {
+				at += f.sieve.index(text[from:])
+			}
 			for i, clue := range f.clues {
 				if from == 0 || next[i] < from {
 					next[i] = from + indexOrEnd(haystack[from:], clue)
@@ -160,8 +178,9 @@ func (f *finder) candidates(text []byte) iter.Seq2[int, int] {
 			if at == len(text) {
 				return
 			}
-			end := at + indexOrEnd(text[at:], newline)
-			if !yield(from+bytes.LastIndexByte(text[from:at], '\n')+1, end) {
+			start, end := from+bytes.LastIndexByte(text[from:at], '\n')+1, at+indexOrEnd(text[at:], newline)
+			line := text[start:min(end+1, len(text))]
+			if (f.sieve == nil || f.sieve.index(line) < len(line)) && !yield(start, end) {
 				return
 			}
 			from = end + 1

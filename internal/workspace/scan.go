@@ -18,7 +18,7 @@ type scanner struct {
 }
 
 func (s *search) scanner() *scanner {
-	return &scanner{search: s, buf: make([]byte, maxLine), finder: finder{matcher: s.pattern}}
+	return &scanner{search: s, buf: make([]byte, maxLine), finder: s.pattern.finder()}
 }
 
 // batch searches regular files. A link is left alone: what it leads to is either
@@ -109,9 +109,9 @@ func (s *scanner) lines(ctx context.Context, matches []Match, text []byte, line 
 		if at := s.pattern.index(content); at >= 0 {
 			line, counted = line+bytes.Count(text[counted:start], newline), start
 			matches = append(matches, Match{Path: valid(path), Line: line, Text: snippet(string(content), at)})
-			if len(matches) > s.limit || ctx.Err() != nil {
-				break
-			}
+		}
+		if len(matches) > s.limit || ctx.Err() != nil {
+			break
 		}
 	}
 	return matches
