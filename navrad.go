@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"navrad/ifc"
 	"navrad/internal/config"
 	"navrad/internal/daemon"
 	"navrad/sandbox"
@@ -103,6 +104,9 @@ type Teammate struct {
 	Temperature         *float64 `json:"temperature,omitempty"`
 	MaxTokens           int      `json:"max_tokens,omitempty"`
 	ForceToolIterations *int     `json:"force_tool_iterations,omitempty"`
+
+	Image     string              `json:"image,omitempty"`
+	Clearance ifc.Confidentiality `json:"clearance,omitempty"`
 }
 
 // Hire adds a teammate. Its Agent does each job in a new sandbox, and can plan and
@@ -116,12 +120,27 @@ func (c *Crew) Hire(ctx context.Context, t Teammate) (teamrun.Member, error) {
 	}{t, c.id}); err != nil {
 		return teamrun.Member{}, err
 	}
-	sup := c.host.daemon.Supervisor
-	call, err := sup.Begin(ctx, sup.Operator(), c.id, supervisor.LeadsOnly)
+	call, err := c.begin(ctx)
 	if err != nil {
 		return teamrun.Member{}, err
 	}
 	return call.Member(added.Name)
+}
+
+// Patch returns the changes that the crew made in a run's completed tasks, as one
+// patch for git apply. The notes name whatever it leaves out, such as a conflict.
+func (c *Crew) Patch(ctx context.Context, run teamrun.State) (patch string, notes []string, err error) {
+	call, err := c.begin(ctx)
+	if err != nil {
+		return "", nil, err
+	}
+	diff, err := call.Combine(ctx, run.Tasks)
+	return diff.Diff, diff.Notes, err
+}
+
+func (c *Crew) begin(ctx context.Context) (*supervisor.Call, error) {
+	sup := c.host.daemon.Supervisor
+	return sup.Begin(ctx, sup.Operator(), c.id, supervisor.LeadsOnly)
 }
 
 // Close stops the crew's teammates, and returns when their sandboxes are gone.

@@ -32,7 +32,7 @@ func (tx *txn) admit() {
 		if free == 0 {
 			return
 		}
-		next := slices.IndexFunc(tx.fresh, func(a *attempt) bool { return a.state() != queued || tx.headroom(a) < free })
+		next := slices.IndexFunc(tx.fresh, func(a *attempt) bool { return a.state() != queued || tx.headroom(a) < free && !a.early() })
 		if next < 0 {
 			return
 		}
@@ -40,6 +40,14 @@ func (tx *txn) admit() {
 			tx.start(a)
 		}
 	}
+}
+
+// early reports whether a teammate whose changes a builds on is still at work
+// on something that it was given no later than a.
+func (a *attempt) early() bool {
+	return slices.ContainsFunc(a.member.sources, func(source *member) bool {
+		return source.current() != nil && !source.current().QueuedAt.After(a.QueuedAt)
+	})
 }
 
 // headroom is how many sandboxes a must leave free when it starts: one for each

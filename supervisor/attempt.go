@@ -11,6 +11,7 @@ import (
 	"navrad/internal/limits"
 	"navrad/internal/model"
 	"navrad/internal/store"
+	"navrad/sandbox"
 	"navrad/supervisor/teamrun"
 	"navrad/token"
 )
@@ -49,11 +50,12 @@ type attempt struct {
 	subteams []*team // that it made
 	changed  beacon
 
-	claims    token.Claims       // for its next sandbox; see txn.credential
-	alive     context.Context    // ends when its token dies
-	kill      context.CancelFunc // ends alive
-	sandboxID string
-	verdict   verdict // once stopping
+	claims  token.Claims       // for its next sandbox; see txn.credential
+	alive   context.Context    // ends when its token dies
+	kill    context.CancelFunc // ends alive
+	box     sandbox.Sandbox
+	draft   *draft  // its private workspace, while it has a sandbox
+	verdict verdict // once stopping
 
 	slot      bool // it holds one of max_parallel
 	wantsSlot bool
@@ -171,7 +173,7 @@ func (tx *txn) dismissSubteams(a *attempt, v verdict) {
 func (tx *txn) end(a *attempt, v verdict) {
 	m := a.member
 	tx.release(a)
-	a.sandboxID = ""
+	a.box = nil
 	if v.renew {
 		tx.move(a, queued)
 		tx.fresh = slices.Insert(tx.fresh, 0, a)
@@ -186,7 +188,9 @@ func (tx *txn) end(a *attempt, v verdict) {
 	if a.HasOutput {
 		tx.write(m.team, store.Text{AttemptID: a.AttemptID, Kind: store.Output, Body: output})
 	}
-	tx.learn(a, v)
+	if tx.learn(a, v); a.Patch != "" {
+		tx.tidy()
+	}
 	m.last, m.LastEnded, m.givenTo = a.Attempt, a.Number, nil
 	tx.save(m.team, &m.Member)
 

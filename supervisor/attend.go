@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -21,13 +22,21 @@ const (
 )
 
 // attend sees one sandbox through. alive ends when a's token dies. The result is
-// handed over before the sandbox is removed, which can take longer than the work.
+// handed over once its patch is stored, but before the sandbox is removed, which
+// can take longer than the work.
 func (s *Supervisor) attend(alive context.Context, a *attempt, claims token.Claims) {
 	var exit sandbox.Exit
 	var v verdict
 	box, err := s.launch(alive, a, claims)
+	var watcher sync.WaitGroup
+	d := a.draft // only this goroutine sets it
+	if err == nil && runsCommands(a.grant) {
+		watcher.Go(func() { s.watchSize(alive, a, d) })
+	}
 	if errors.As(err, new(modelError)) {
 		v = failure(reasonModelError, err.Error())
+	} else if why, ok := errors.AsType[unprepared](err); ok {
+		v = why.verdict
 	} else if err != nil {
 		v = failure(reasonCrashed, "the sandbox did not start").because(err.Error())
 	} else if exit, err = box.Wait(alive); err != nil {
@@ -48,6 +57,11 @@ func (s *Supervisor) attend(alive context.Context, a *attempt, claims token.Clai
 	if box != nil && err != nil {
 		exit = s.halt(box)
 	}
+	watcher.Wait()
+	var changed int
+	if d != nil {
+		changed = s.capture(d)
+	}
 
 	// A model call that was cut short still has tokens and text to record.
 	_ = s.await(context.Background(), &a.changed, func(tx *txn) (bool, error) {
@@ -57,6 +71,7 @@ func (s *Supervisor) attend(alive context.Context, a *attempt, claims token.Clai
 		if a.verdict.state == failed {
 			a.Stderr = string(exit.Stderr)
 		}
+		a.draft, a.FilesChanged = nil, changed
 		tx.end(a, a.verdict)
 		return true, nil
 	})
@@ -72,6 +87,9 @@ func (s *Supervisor) attend(alive context.Context, a *attempt, claims token.Clai
 }
 
 func (s *Supervisor) launch(alive context.Context, a *attempt, claims token.Claims) (sandbox.Sandbox, error) {
+	if err := s.prepare(alive, a); err != nil {
+		return nil, err
+	}
 	spec, err := s.brief(alive, a, claims)
 	if err != nil {
 		return nil, err
@@ -81,7 +99,8 @@ func (s *Supervisor) launch(alive context.Context, a *attempt, claims token.Clai
 		return nil, err
 	}
 	s.apply(func(tx *txn) {
-		a.sandboxID = box.ID()
+		a.box = box
+		a.changed.flash()
 		tx.arrive(a)
 	})
 	return box, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -75,11 +76,76 @@ func (s *Supervisor) brief(ctx context.Context, a *attempt, claims token.Claims)
 			work.CognitiveCore, spec.Mounts = coreMount, []sandbox.Mount{{Source: core, Target: coreMount}}
 		}
 	}
-	if m.Instructions != "" {
-		work.PersonaPrompt = strings.TrimSpace(work.PersonaPrompt + "\n\n" + m.Instructions)
+	parts := []string{work.PersonaPrompt, m.Instructions, s.describeWorkspace(a)}
+	work.PersonaPrompt = strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
+	encode := work.Encode
+	if runsCommands(a.grant) {
+		encode = work.EncodePrivate
 	}
-	spec.Env, spec.Stdin, err = work.Encode()
-	return spec, err
+	if spec.Env, spec.Stdin, err = encode(); err != nil {
+		return spec, err
+	}
+	return spec, s.furnish(&spec, a)
+}
+
+// furnish gives a sandbox its private workspace and its image. Without commands
+// the workspace is read-only there, so that it changes only through the tools
+// that were granted.
+func (s *Supervisor) furnish(spec *sandbox.Spec, a *attempt) error {
+	if a.draft == nil || !s.opts.Driver.Isolation().Exec {
+		return nil
+	}
+	if !runsCommands(a.grant) {
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: a.draft.tree.Dir(), Target: sandbox.WorkspaceDir})
+		return nil
+	}
+	spec.Workspace, spec.ScratchBytes = a.draft.tree.Dir(), int64(s.opts.Config.Server.ContainerScratch)
+	if a.member.Image == "" {
+		return nil
+	}
+	image, err := s.image(a.member.Image)
+	spec.Image, spec.Devices = image.Image, image.Devices
+	maps.Copy(spec.Env, image.Env)
+	for _, mount := range image.Mounts {
+		spec.Mounts = append(spec.Mounts, sandbox.Mount(mount))
+	}
+	return err
+}
+
+func (s *Supervisor) image(name string) (config.Image, error) {
+	images := s.opts.Config.Images
+	if image, ok := images[name]; ok {
+		return image, nil
+	} else if len(images) == 0 {
+		return image, fmt.Errorf("the image %.80q is not allowed: the operator has listed none under [images] in config.toml", name)
+	}
+	var choices []string
+	for _, name := range slices.Sorted(maps.Keys(images)) {
+		choices = append(choices, strings.TrimSuffix(name+": "+images[name].Description, ": "))
+	}
+	return config.Image{}, fmt.Errorf("the image %.80q is not allowed: choose one of %q", name, choices)
+}
+
+// describeWorkspace tells an agent what it would not guess of its private workspace.
+func (s *Supervisor) describeWorkspace(a *attempt) string {
+	d := a.draft
+	if d == nil {
+		return ""
+	}
+	facts := []string{"# Your workspace\nYou have a private copy of the workspace."}
+	if len(d.Chain) > 0 {
+		facts = append(facts, "It has the changes of those who worked before you, uncommitted.")
+	}
+	if Writes(a.grant) {
+		facts = append(facts, "What you change in it is returned as a patch, committed or not, so leave no stray files.")
+	}
+	if runsCommands(a.grant) && s.opts.Driver.Isolation().Exec {
+		facts = append(facts, "Commands see it at "+sandbox.WorkspaceDir+".", s.opts.Config.Images[a.member.Image].Description)
+	}
+	if d.Base.LeftOut > 0 {
+		facts = append(facts, "Confidential files are left out.")
+	}
+	return strings.TrimSpace(strings.Join(append(facts, d.Base.Notes...), " "))
 }
 
 // recall reads a's task and, for a message, its teammate's earlier tasks and

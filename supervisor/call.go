@@ -167,8 +167,16 @@ func (c *Call) TeamID() string {
 	return c.team.id
 }
 
-// Workspace returns the folder of the call's team, or else the default one.
+// Workspace returns the caller's private workspace if it has one, and otherwise the source.
 func (c *Call) Workspace() (*workspace.Workspace, error) {
+	if d := c.draft(); d != nil {
+		return d.tree.Workspace(), nil
+	}
+	return c.source()
+}
+
+// source returns the folder of the call's team, or else the default one.
+func (c *Call) source() (*workspace.Workspace, error) {
 	if c.team == nil {
 		return c.s.opts.Workspaces.Open("")
 	}

@@ -139,7 +139,7 @@ func (w worker) result(ctx context.Context, id store.AttemptID) (teamrun.Result,
 	if err != nil {
 		return teamrun.Result{}, err
 	}
-	result := teamrun.Result{Text: teamrun.Text{Body: o.output, Label: o.Label}, Tokens: o.Tokens, Next: o.Next}
+	result := teamrun.Result{Text: teamrun.Text{Body: o.output, Label: o.Label}, Tokens: o.Tokens, Artifact: o.Patch, Next: o.Next}
 	if state(o.State) == failed {
 		return result, failure(o.Reason, o.Error).because(o.Cause).err()
 	}

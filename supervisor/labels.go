@@ -24,7 +24,7 @@ func (m *member) clearance() ifc.Confidentiality {
 // locality is where m's model must now run; "" for anywhere.
 func (m *member) locality() string {
 	switch {
-	case m.Label.Confidentiality > ifc.Public:
+	case max(m.Label.Confidentiality, m.Clearance) > ifc.Public:
 		return config.Local
 	case m.Locality == auto:
 		return ""
@@ -42,6 +42,20 @@ func (tx *txn) stamp(c *Call) ifc.Label {
 	if c.team != nil {
 		label = label.Join(c.team.root.LeadLabel)
 	}
+	return label
+}
+
+// Holds returns the label of all that the caller could put into a call that
+// leaves the daemon. For a lead that is what it has read in any of its teams.
+func (c *Call) Holds() (label ifc.Label) {
+	c.s.apply(func(tx *txn) {
+		if label = tx.stamp(c); c.caller.attempt != nil {
+			return
+		}
+		for _, t := range tx.accountOf(c.caller.Claims.ID).teams {
+			label = label.Join(t.LeadLabel)
+		}
+	})
 	return label
 }
 

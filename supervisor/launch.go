@@ -51,8 +51,9 @@ func (c *Call) Launch(ctx context.Context, order LaunchRequest) (Flow, error) {
 		hire := &hires[i]
 		if err := c.s.vet(ctx, hire, c.Grant(), lead); err != nil {
 			return Flow{}, fmt.Errorf("member %.80q: %w", hire.Name, err)
-		} else if hire.UnknownModel != "" {
-			notes = append(notes, hire.Name+": "+fallbackNote(hire.UnknownModel))
+		}
+		for _, note := range c.s.caveats(*hire) {
+			notes = append(notes, hire.Name+": "+note)
 		}
 	}
 
@@ -121,7 +122,14 @@ func (s *Supervisor) delegate(alive context.Context, a *attempt, claims token.Cl
 	default:
 		v = verdict{state: done, answer: answer.Output}
 	}
+	var inner store.Run
+	if r, err := s.findRun(answer.FlowID); err == nil && answer.Status.Ended() {
+		inner, _ = s.opts.Store.Run(context.WithoutCancel(alive), r.number) // it has just been read
+	}
 	s.apply(func(tx *txn) {
+		if a.Patch, a.FilesChanged = inner.Patch, inner.FilesChanged; a.Patch != "" {
+			a.member.Patch = a.Patch
+		}
 		tx.stop(a, v)
 		tx.end(a, a.verdict)
 	})

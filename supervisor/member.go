@@ -43,10 +43,13 @@ func (c *Call) Add(ctx context.Context, hire store.Hire, notes []string) (Member
 	if err := c.s.vet(ctx, &hire, c.Authority(), t.lead); err != nil {
 		return MemberInfo{}, err
 	}
-	if hire.UnknownModel != "" {
-		notes = append(notes, fallbackNote(hire.UnknownModel)+"; models_list shows the real ones")
-	}
+	notes = append(notes, c.s.caveats(hire)...)
 	return change(ctx, c, func(tx *txn) (MemberInfo, error) {
+		for _, name := range hire.WorkspaceFrom {
+			if _, err := t.author(name, 0, c.Reader); err != nil {
+				return MemberInfo{}, fmt.Errorf("workspace_from: %w", err)
+			}
+		}
 		err := tx.add(t, hire, tx.stamp(c), c.caller.Claims.Subject)
 		return MemberInfo{Name: hire.Name, Settings: hire.Settings, Notes: notes}, err
 	})
@@ -91,7 +94,7 @@ func (t *team) roomFor(n int) error {
 func (tx *txn) enrol(t *team, hire store.Hire, label ifc.Label, actor string) *member {
 	tx.lastMember++
 	label = label.Join(t.Origin) // a teammate is told its team's name and description
-	m := t.join(store.Member{ID: tx.lastMember, Team: t.ID, Hire: hire, Origin: label, Label: label})
+	m := t.join(store.Member{ID: tx.lastMember, Team: t.ID, Hire: hire, Origin: label, Label: label.Join(ifc.Label{Confidentiality: hire.Clearance})})
 	tx.save(t, &m.Member)
 	tx.emit(t, event("teammate.added", actor, m.Name, fmt.Sprintf("locality %s, operations %v, tools %v", m.Locality, m.Operations, m.Tools)))
 	return m
@@ -123,12 +126,47 @@ func (s *Supervisor) vet(ctx context.Context, want *store.Hire, authority token.
 		want.Locality = config.Local
 	}
 
+	if err := s.vetWorkspace(want); err != nil {
+		return err
+	}
+
 	s.opts.Models.Refresh(ctx)
 	choice, err := s.opts.Models.Choose(model.Need{Name: want.Model, Locality: (&member{Member: store.Member{Hire: *want}}).locality()})
 	if err == nil && want.Model != auto && !choice.Named {
 		want.UnknownModel, want.Model = clip.Head(want.Model, 2*limits.MaxName), auto
 	}
 	return err
+}
+
+func (s *Supervisor) vetWorkspace(want *store.Hire) error {
+	commands := runsCommands(want.Grant) && want.Blueprint == nil
+	switch {
+	case want.Clearance > ifc.Public && want.Locality == config.Remote:
+		return fmt.Errorf("a teammate with locality remote cannot hold files labelled %s: omit clearance, or use locality local or auto", want.Clearance)
+	case want.Image != "" && !commands:
+		return errors.New("an image is where commands run: grant the operation exec and the tool exec_run, or omit image")
+	case want.Image != "":
+		_, err := s.image(want.Image)
+		return err
+	case commands:
+		want.Image = s.opts.Config.Server.DefaultImage
+	}
+	return nil
+}
+
+// caveats are what a lead should know of a vetted hire.
+func (s *Supervisor) caveats(hire store.Hire) (notes []string) {
+	if hire.UnknownModel != "" {
+		notes = append(notes, fallbackNote(hire.UnknownModel)+"; models_list shows the real ones")
+	}
+	switch {
+	case !runsCommands(hire.Grant) || hire.Blueprint != nil:
+	case !s.opts.Driver.Isolation().Exec:
+		notes = append(notes, "exec_run will be refused, because teammates on this server run in-process, with no sandbox")
+	case hire.Image == "":
+		notes = append(notes, "its sandbox has no shell or toolchain, so exec_run can run only static programs in the workspace: the operator lists images under [images] in config.toml")
+	}
+	return notes
 }
 
 func fallbackNote(name string) string {

@@ -18,6 +18,10 @@ func (s *Supervisor) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	drafts, err := s.reopen(saved.Drafts)
+	if err != nil {
+		return err
+	}
 	boards := map[int][]taskboard.Entry{}
 	for _, r := range saved.Runs {
 		if !r.State.Status.Ended() {
@@ -27,7 +31,7 @@ func (s *Supervisor) restore(ctx context.Context) error {
 		}
 	}
 	return s.opts.Store.Wait(ctx, s.apply(func(tx *txn) {
-		teams, unended := tx.rebuild(saved)
+		teams, unended := tx.rebuild(saved, drafts)
 		for _, a := range unended {
 			if a.state() != queued || a.Job != "" {
 				a.State = string(stopping) // whatever it was doing, its token is dead
@@ -57,7 +61,7 @@ func (s *Supervisor) restore(ctx context.Context) error {
 	}))
 }
 
-func (tx *txn) rebuild(saved store.State) (teams []*team, unended []*attempt) {
+func (tx *txn) rebuild(saved store.State, drafts []*draft) (teams []*team, unended []*attempt) {
 	tx.lastTeam, tx.lastMember, tx.lastRun = saved.LastTeam, saved.LastMember, saved.LastRun
 	for _, record := range saved.Accounts {
 		tx.accountOf(record.Lead).Account = record
@@ -85,6 +89,9 @@ func (tx *txn) rebuild(saved store.State) (teams []*team, unended []*attempt) {
 		a := &attempt{Attempt: record, member: m, grant: m.Grant}
 		tx.enqueue(a)
 		unended = append(unended, a)
+	}
+	for _, d := range drafts {
+		d.member, tx.drafts[d.ID] = members[d.Member], d
 	}
 	for _, record := range saved.Entries {
 		byID[record.Team].board.Restore(record.Entry)

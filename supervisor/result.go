@@ -15,18 +15,19 @@ import (
 
 // Result is what came of a teammate's attempt.
 type Result struct {
-	Name     string    `json:"name"`
-	Status   string    `json:"status"`
-	Detail   string    `json:"detail,omitempty"`
-	Attempt  int       `json:"attempt,omitempty"` // which of its messages, from 1
-	Output   string    `json:"output"`
-	Reason   string    `json:"reason,omitempty"`
-	Error    string    `json:"error,omitempty"`
-	Stderr   string    `json:"stderr,omitempty"`
-	Label    ifc.Label `json:"label"`
-	Withheld bool      `json:"withheld,omitempty"` // Output says why
-	Released bool      `json:"released,omitempty"`
-	Note     string    `json:"note,omitempty"`
+	Name         string    `json:"name"`
+	Status       string    `json:"status"`
+	Detail       string    `json:"detail,omitempty"`
+	Attempt      int       `json:"attempt,omitempty"` // which of its messages, from 1
+	Output       string    `json:"output"`
+	Reason       string    `json:"reason,omitempty"`
+	Error        string    `json:"error,omitempty"`
+	Stderr       string    `json:"stderr,omitempty"`
+	FilesChanged int       `json:"files_changed,omitempty"` // team_diff has them
+	Label        ifc.Label `json:"label"`
+	Withheld     bool      `json:"withheld,omitempty"` // Output says why
+	Released     bool      `json:"released,omitempty"`
+	Note         string    `json:"note,omitempty"`
 }
 
 // outcome is an ended attempt, read back from the store.
@@ -81,6 +82,7 @@ func (c *Call) fill(ctx context.Context, r pendingResult) (Result, error) {
 		return Result{}, err
 	}
 	r.Status, r.Reason, r.Error, r.Label, r.Released = o.State, o.Reason, o.Error, o.Label, o.Released
+	r.FilesChanged = o.FilesChanged
 	label := o.Label
 	if o.Released {
 		label = label.Released()

@@ -22,8 +22,9 @@ import (
 // from the store. The methods that say so accept a nil run.
 type run struct {
 	store.Run
-	id   string
-	team *team
+	number int // its ID, for reading without the lock
+	id     string
+	team   *team
 
 	tasks    []taskboard.Entry // as last saved; replaced, never changed
 	revision int               // of tasks and State
@@ -125,7 +126,7 @@ func (t *team) standInHire() store.Hire {
 }
 
 func (tx *txn) linkRun(record store.Run, t *team) *run {
-	t.run = &run{Run: record, id: "run-" + strconv.Itoa(record.ID), team: t}
+	t.run = &run{Run: record, number: record.ID, id: "run-" + strconv.Itoa(record.ID), team: t}
 	tx.runs[t.run.id] = t.run
 	if t.lead != nil {
 		t.root.made++

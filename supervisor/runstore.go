@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"strings"
 
+	"go.uber.org/zap"
+
 	"navrad/ifc"
 	"navrad/internal/store"
 	"navrad/supervisor/taskboard"
@@ -22,13 +24,47 @@ type runStore struct {
 // Save does not wait for the disk: whoever acts on the state, or shows it, does.
 // Once the daemon is stopping it keeps nothing, so the next start resumes the
 // run from where it stood.
-func (rs runStore) Save(_ context.Context, state teamrun.State) error {
+func (rs runStore) Save(ctx context.Context, state teamrun.State) error {
+	var all *combination
+	if state.Status.Ended() {
+		all = rs.gather(ctx, &state)
+	}
 	rs.s.apply(func(tx *txn) {
-		if !tx.closing && rs.r.open() {
-			tx.record(rs.r, state)
+		if r := rs.r; !tx.closing && r.open() {
+			if all != nil {
+				r.Patch, r.FilesChanged = r.id, all.files
+				tx.write(r.team, all.record, all.text)
+			}
+			tx.record(r, state)
 		}
 	})
 	return nil
+}
+
+// gather combines the patches of a run that has ended, if it has any. Whatever
+// that leaves out makes the run partial.
+func (rs runStore) gather(ctx context.Context, state *teamrun.State) *combination {
+	heads := artifacts(state.Tasks)
+	if len(heads) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, diffTimeout)
+	defer cancel()
+	all, err := rs.s.combine(ctx, rs.r.team, rs.r.id, heads)
+	if err == nil && all.conflicts == 0 {
+		return &all
+	}
+	if state.Status == teamrun.Completed {
+		state.Status = teamrun.Partial
+	}
+	// The details may be labelled above the plan, so they stay with the patch.
+	if err != nil {
+		rs.s.opts.Log.Error("could not combine a run's patches", zap.String("run", rs.r.id), zap.Error(err))
+		state.Notes = append(state.Notes, "the tasks' patches could not be combined, and the daemon's log says why: each can still be read by its task")
+		return nil
+	}
+	state.Notes = append(state.Notes, fmt.Sprintf("the changes of %d tasks conflict with others, and are left out of the combined patch: its notes name them", all.conflicts))
+	return &all
 }
 
 func (runStore) Load(context.Context, string) (teamrun.State, error) {
@@ -88,12 +124,12 @@ type taskProgress struct {
 	state                        taskboard.State
 	approved                     bool
 	claims, dependencies, tokens int
-	output, reason               string
+	output, artifact, reason     string
 	origin, label                ifc.Label
 }
 
 func progressOf(e *taskboard.Entry) taskProgress {
-	return taskProgress{e.State, e.Approved, e.Claims, len(e.DependsOn), e.Tokens, e.Output, e.Reason, e.Origin, e.Label}
+	return taskProgress{e.State, e.Approved, e.Claims, len(e.DependsOn), e.Tokens, e.Output, e.Artifact, e.Reason, e.Origin, e.Label}
 }
 
 // abandon ends a run that could not be driven.

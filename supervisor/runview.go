@@ -35,16 +35,17 @@ type Flow struct {
 
 // Progress is what a Run and a Flow share.
 type Progress struct {
-	TeamID      string         `json:"team_id"`
-	Status      teamrun.Status `json:"status"`
-	Output      string         `json:"output"`
-	Error       string         `json:"error,omitempty"`
-	Label       ifc.Label      `json:"label"`
-	Withheld    bool           `json:"withheld,omitempty"` // Output says why
-	Notes       []string       `json:"notes,omitempty"`    // on repairs to the plan, and on what this answer leaves out
-	Rounds      int            `json:"rounds"`
-	TokensUsed  int            `json:"tokens_used"`
-	ElapsedSecs float64        `json:"elapsed_secs"`
+	TeamID       string         `json:"team_id"`
+	Status       teamrun.Status `json:"status"`
+	Output       string         `json:"output"`
+	Error        string         `json:"error,omitempty"`
+	Label        ifc.Label      `json:"label"`
+	Withheld     bool           `json:"withheld,omitempty"`      // Output says why
+	Notes        []string       `json:"notes,omitempty"`         // on repairs to the plan, and on what this answer leaves out
+	FilesChanged int            `json:"files_changed,omitempty"` // by the patch that team_diff gives
+	Rounds       int            `json:"rounds"`
+	TokensUsed   int            `json:"tokens_used"`
+	ElapsedSecs  float64        `json:"elapsed_secs"`
 }
 
 // TaskStatus is a snapshot of a task.
@@ -56,6 +57,7 @@ type TaskStatus struct {
 	Status      taskboard.State `json:"status"`
 	Detail      string          `json:"detail,omitempty"` // as a working teammate's, or awaiting_approval
 	Output      string          `json:"output"`
+	HasPatch    bool            `json:"has_patch,omitempty"` // it had a private workspace
 	Cause       taskboard.Cause `json:"cause,omitempty"`
 	Reason      string          `json:"reason,omitempty"`
 	Label       ifc.Label       `json:"label"`
@@ -120,7 +122,7 @@ func (c *Call) render(r *run, seen snapshot, wanted func(task string) bool) Run 
 	}
 	state := seen.State
 	view := Run{RunID: r.id, Tasks: []TaskStatus{}, Progress: Progress{
-		TeamID: r.team.id, Status: state.Status, Label: state.Label, Rounds: state.Rounds,
+		TeamID: r.team.id, Status: state.Status, Label: state.Label, Rounds: state.Rounds, FilesChanged: seen.FilesChanged,
 		TokensUsed: seen.TokensAfter - seen.TokensBefore, ElapsedSecs: elapsed(state.StartedAt, state.EndedAt),
 	}}
 	if admit(state.Origin) {
@@ -137,6 +139,7 @@ func (c *Call) render(r *run, seen snapshot, wanted func(task string) bool) Run 
 		status := seen.live[task.ID]
 		status.ID, status.Status, status.Cause, status.Label = hiddenName, task.State, task.Cause, task.Label
 		status.TokensUsed += task.Tokens
+		status.HasPatch = task.Artifact != ""
 		status.ElapsedSecs = elapsed(task.StartedAt, task.EndedAt)
 		if admit(task.Origin) {
 			status.ID, status.Member, status.Task, status.DependsOn = task.ID, shown(task), clip.Head(task.Text, maxTaskHead), task.DependsOn

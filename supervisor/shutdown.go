@@ -84,6 +84,7 @@ func (tx *txn) shutDown(top *team, v verdict, actor string) {
 	for _, t := range teams {
 		tx.stopWork(t, v)
 	}
+	tx.tidy()
 }
 
 // stopWork ends t's run and all its attempts with v.

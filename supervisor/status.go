@@ -62,6 +62,7 @@ type MemberStatus struct {
 	ModelReason string `json:"model_reason,omitempty"`
 	Locality    string `json:"locality"`
 	token.Grant
+	Image           string    `json:"image,omitempty"`
 	Label           ifc.Label `json:"label"`
 	HasOutput       bool      `json:"has_output"`
 	Iterations      int       `json:"iterations"`
@@ -160,7 +161,7 @@ func (t *team) summary(tx *txn, r *ifc.Reader) TeamSummary {
 func (m *member) snapshot(isolation sandbox.Isolation) MemberStatus {
 	status := MemberStatus{
 		Name: m.Name, Status: m.status(), Detail: m.detail(), Persona: m.Persona, Model: m.Model, Locality: m.Locality,
-		Grant: m.Grant, Label: m.Label, TokensUsed: m.TokensUsed, TokensEstimated: m.TokensEstimated, Mode: isolation.Mode,
+		Grant: m.Grant, Image: m.Image, Label: m.Label, TokensUsed: m.TokensUsed, TokensEstimated: m.TokensEstimated, Mode: isolation.Mode,
 		Limits: Enforced{Limits: isolation.Limits, Network: isolation.Network, Rootless: isolation.Rootless, Unenforced: isolation.Unenforced},
 	}
 	if m.Blueprint != nil {
@@ -168,7 +169,9 @@ func (m *member) snapshot(isolation sandbox.Isolation) MemberStatus {
 	}
 	latest := m.last
 	if a := m.current(); a != nil {
-		latest, status.SandboxID, status.Backlog = a.Attempt, a.sandboxID, len(m.attempts)-len(m.active())
+		if latest, status.Backlog = a.Attempt, len(m.attempts)-len(m.active()); a.box != nil {
+			status.SandboxID = a.box.ID()
+		}
 	}
 	status.Reason, status.HasOutput, status.Iterations = latest.Reason, latest.HasOutput, latest.Calls
 	if latest.Model != "" {

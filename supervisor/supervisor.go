@@ -20,6 +20,7 @@ import (
 	"navrad/internal/persona"
 	"navrad/internal/store"
 	"navrad/internal/workspace"
+	"navrad/internal/worktree"
 	"navrad/sandbox"
 	"navrad/token"
 )
@@ -33,6 +34,7 @@ type Options struct {
 	Models     *model.Catalog
 	Personas   *persona.Core
 	Workspaces *workspace.Set
+	Trees      *worktree.Pool
 	Log        *zap.Logger
 
 	// Transient leaves the stored teams' queued messages and runs for a daemon that will stay.
@@ -44,6 +46,9 @@ type Supervisor struct {
 	opts Options
 	busy sync.WaitGroup // one for each started attempt, and each run
 
+	litter        chan struct{} // wakes the collector
+	stopCollector func()
+
 	mu         sync.Mutex // guards the fields below, and all that they lead to
 	closing    bool
 	lastTeam   int
@@ -53,6 +58,9 @@ type Supervisor struct {
 	runs       map[string]*run     // by public ID
 	accounts   map[string]*account // by lead token ID
 	tokens     map[string]*attempt // by the ID of a token that is alive
+	drafts     map[string]*draft   // by patch ID
+	draftFreed beacon
+	uprooted   []string // trees for the collector to remove
 	admission
 	reserving []*modelCall // waiting for tokens, oldest first
 }
@@ -61,11 +69,14 @@ type Supervisor struct {
 // earlier daemon left.
 func New(ctx context.Context, opts Options) (*Supervisor, error) {
 	s := &Supervisor{
-		opts:     opts,
-		teams:    map[string]*team{},
-		runs:     map[string]*run{},
-		accounts: map[string]*account{},
-		tokens:   map[string]*attempt{},
+		opts:          opts,
+		teams:         map[string]*team{},
+		runs:          map[string]*run{},
+		accounts:      map[string]*account{},
+		tokens:        map[string]*attempt{},
+		drafts:        map[string]*draft{},
+		litter:        make(chan struct{}, 1),
+		stopCollector: func() {},
 	}
 	removed, err := opts.Driver.Reap(ctx)
 	if err != nil {
@@ -77,6 +88,10 @@ func New(ctx context.Context, opts Options) (*Supervisor, error) {
 		s.Close()
 		return nil, err
 	}
+	var collector sync.WaitGroup
+	open, cancel := context.WithCancel(context.Background())
+	collector.Go(func() { s.collect(open) })
+	s.stopCollector = func() { cancel(); collector.Wait() }
 	return s, nil
 }
 
@@ -99,6 +114,7 @@ func (s *Supervisor) Close() {
 		}
 	})
 	s.busy.Wait()
+	s.stopCollector()
 }
 
 func (s *Supervisor) grace() time.Duration {

@@ -78,7 +78,7 @@ func (c *Call) vetTeam(req TeamRequest) (dir string, err error) {
 	}
 	open := c.s.opts.Workspaces.Open
 	if c.team != nil {
-		parent, err := c.Workspace()
+		parent, err := c.source()
 		if err != nil {
 			return "", err
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"navrad/blackboard"
@@ -48,6 +49,11 @@ type team struct {
 	mailRead map[string]int // by reader's identity
 	run      *run           // the latest, if there has been one
 
+	// See Supervisor.seed. These are not under the lock.
+	seeded  sync.Once
+	seed    []string
+	seedErr error
+
 	agents    int // members of open teams
 	openTeams int // in a root: subteams not shut down
 	made      int // in a root: what counts towards maxMade
@@ -61,7 +67,8 @@ type team struct {
 
 type member struct {
 	store.Member
-	team *team
+	team    *team
+	sources []*member // its WorkspaceFrom, who all joined before it
 
 	attempts []*attempt    // not yet ended; only the first, and those that overlap, can have started
 	last     store.Attempt // the one whose result stands, if LastEnded is set
@@ -97,6 +104,9 @@ func (tx *txn) accountOf(lead string) *account {
 // join adds a member to t.
 func (t *team) join(record store.Member) *member {
 	m := &member{Member: record, team: t}
+	for _, name := range m.WorkspaceFrom {
+		m.sources = append(m.sources, t.byName[name])
+	}
 	t.byName[m.Name] = m
 	if t.lead != nil {
 		t.root.made++

@@ -26,6 +26,7 @@ const (
 	reasonModelError  = "model_error"
 	reasonCrashed     = "crashed"
 	reasonLost        = "lost"
+	reasonConflict    = "conflict"
 )
 
 // verdict is how an attempt is to end.

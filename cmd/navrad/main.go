@@ -49,7 +49,7 @@ func newRoot() *cobra.Command {
 		group("token", "Manage the tokens that leads connect with", c.tokenCreate(), c.tokenList(), c.tokenRevoke(), c.tokenInspect()),
 		group("config", "Work with config.toml", c.configCheck()),
 		group("image", "Manage the agent's container image", c.imageBuild()),
-		c.approve(), c.result(), c.release(), c.logs(), c.audit(),
+		c.approve(), c.diff(), c.apply(), c.result(), c.release(), c.logs(), c.audit(),
 	)
 	root.Version, root.SilenceErrors, root.SilenceUsage = version, true, true
 	root.PersistentFlags().StringVar(&c.configPath, "config", "",

@@ -16,6 +16,7 @@ import (
 
 	"navrad/internal/admin"
 	"navrad/internal/recipe"
+	"navrad/internal/store"
 	"navrad/internal/tools"
 	"navrad/supervisor"
 	"navrad/supervisor/taskboard"
@@ -29,7 +30,8 @@ type runFlags struct {
 	workspace, team, flow  string
 	parameters             []string
 	script, fallbackScript string
-	local, yes             bool
+	local, yes, write      bool
+	image                  string
 }
 
 func (c *cli) run() *cobra.Command {
@@ -40,6 +42,7 @@ func (c *cli) run() *cobra.Command {
 			"Progress goes to stderr. The exit code is 0 only if every task completed.",
 		Example: "  navrad run \"Find where errors are swallowed\"\n" +
 			"  navrad run --team team.yaml --workspace ~/src/shop \"Review the checkout code\"\n" +
+			"  navrad run --write \"Fix the failing tests\"\n" +
 			"  navrad run --flow review --param path=token",
 		PreRunE: func(_ *cobra.Command, args []string) error {
 			switch {
@@ -47,6 +50,8 @@ func (c *cli) run() *cobra.Command {
 				return errors.New("give an objective, in quotes")
 			case f.flow == "" && len(f.parameters) > 0:
 				return errors.New("--param goes with --flow")
+			case f.image != "" && !f.write:
+				return errors.New("--image goes with --write")
 			case slices.ContainsFunc(f.parameters, func(p string) bool { return !strings.Contains(p, "=") }):
 				return errors.New("give each --param as NAME=VALUE")
 			}
@@ -58,11 +63,13 @@ func (c *cli) run() *cobra.Command {
 	flags.StringVar(&f.team, "team", "", "a team `FILE`, or the name of a configured team [three built-in personas]")
 	flags.StringVar(&f.flow, "flow", "", "the `NAME` of a configured flow, or its file; the objective is its prompt")
 	flags.StringArrayVar(&f.parameters, "param", nil, "a parameter of the flow, as `NAME=VALUE`")
+	flags.BoolVar(&f.write, "write", false, "use a team of developers, who change private copies and run commands; navrad apply takes their patch")
+	flags.StringVar(&f.image, "image", "", "the `NAME`, from [images] in the config, of the image in which they run commands [server.default_image]")
 	flags.BoolVar(&f.local, "local", false, "use only local models")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "approve whatever asks for approval")
 	flags.StringVar(&f.script, "script", "", "replace the models with a scripted one that replays `FILE`")
 	flags.StringVar(&f.fallbackScript, "fallback-script", "", "like --script with this `FILE`, but only if there is no model to use")
-	cmd.MarkFlagsMutuallyExclusive("team", "flow")
+	cmd.MarkFlagsMutuallyExclusive("team", "flow", "write")
 	cmd.MarkFlagsMutuallyExclusive("script", "fallback-script")
 	return c.query(cmd, func(in invocation) (err error) {
 		order, err := f.order(in)
@@ -93,6 +100,9 @@ func (c *cli) run() *cobra.Command {
 
 func (f runFlags) order(in invocation) (order tools.Order, err error) {
 	order = tools.Order{Team: recipe.Default(), Objective: strings.Join(in.args, " "), Local: f.local}
+	if f.write {
+		order.Team = recipe.Developers(f.image)
+	}
 	name := cmp.Or(f.team, f.flow)
 	if name == "" {
 		return order, nil
@@ -242,12 +252,45 @@ func (w *watcher) report(seen supervisor.Sighting) error {
 	if err := w.show(seen.Run, seen.Output); err != nil {
 		return err
 	}
+	if err := w.offerPatch(seen); err != nil {
+		return err
+	}
 	switch seen.Status {
 	case teamrun.Failed:
 		return fmt.Errorf("%s failed: %s", seen.RunID, seen.Error)
 	case teamrun.Partial:
 		missed := slices.DeleteFunc(slices.Clone(seen.Tasks), func(t supervisor.TaskStatus) bool { return t.Status == taskboard.Completed })
+		if len(missed) == 0 {
+			return errors.New("the patch is partial: see the notes")
+		}
 		return fmt.Errorf("the answer is partial: %d of %d tasks failed or were blocked", len(missed), len(seen.Tasks))
 	}
 	return nil
+}
+
+// offerPatch says how to get at what the run changed.
+func (w *watcher) offerPatch(seen supervisor.Sighting) error {
+	for _, t := range seen.Tasks {
+		if t.HasPatch && t.Status != taskboard.Completed && w.host.scratch == "" {
+			w.remark("The unfinished changes of %s are kept apart: navrad diff %s --task=%[1]s", t.ID, seen.RunID)
+		}
+	}
+	if seen.FilesChanged == 0 {
+		return nil
+	} else if w.host.scratch == "" {
+		w.remark("\nFiles changed: %d. Read the patch with `navrad diff %s`, and take it with `navrad apply %[2]s`.", seen.FilesChanged, seen.RunID)
+		return nil
+	}
+	// This state folder is about to go.
+	diff, err := w.host.own.Supervisor.Diff(context.WithoutCancel(w.ctx), store.PatchQuery{Of: seen.RunID})
+	if err != nil {
+		return err
+	}
+	file, err := os.CreateTemp("", "navra-*.patch")
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(diff.Diff)
+	w.remark("\nFiles changed: %d. The patch is in %s.", seen.FilesChanged, file.Name())
+	return errors.Join(err, file.Close())
 }

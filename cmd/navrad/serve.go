@@ -15,6 +15,7 @@ import (
 
 	"navrad/internal/config"
 	"navrad/internal/daemon"
+	"navrad/internal/upstream"
 )
 
 func newLogger(w io.Writer, level zapcore.Level) *zap.Logger {
@@ -64,6 +65,9 @@ func (c *cli) configCheck() *cobra.Command {
 			return err
 		}
 		parts.Models.Close()
+		if err := upstream.Check(in.cfg.Upstream, os.Getenv); err != nil {
+			return err
+		}
 		warnings := []string{}
 		for _, problem := range problems {
 			warnings = append(warnings, problem.Error())

@@ -38,6 +38,7 @@ const (
 	Pending Verb[struct{}, []supervisor.Pending]               = "/pending"
 	Decide  Verb[supervisor.Decision, supervisor.Pending]      = "/decide"
 	Stop    Verb[string, supervisor.Closure]                   = "/stop" // a team's ID
+	Diff    Verb[store.PatchQuery, supervisor.Diff]            = "/diff"
 	Models  Verb[struct{}, []supervisor.ModelCard]             = "/models"
 )
 
@@ -53,6 +54,7 @@ func Handler(sup *supervisor.Supervisor, door *tools.Door) http.Handler {
 	Pending.serve(mux, func(context.Context, struct{}) ([]supervisor.Pending, error) { return sup.Pending(), nil })
 	Decide.serve(mux, sup.Decide)
 	Stop.serve(mux, sup.Stop)
+	Diff.serve(mux, sup.Diff)
 	Models.serve(mux, func(ctx context.Context, _ struct{}) ([]supervisor.ModelCard, error) { return sup.Models(ctx) })
 	return mux
 }

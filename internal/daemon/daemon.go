@@ -21,7 +21,9 @@ import (
 	"navrad/internal/recipe"
 	"navrad/internal/tools"
 	"navrad/internal/unixsock"
+	"navrad/internal/upstream"
 	"navrad/internal/workspace"
+	"navrad/internal/worktree"
 	"navrad/sandbox"
 	"navrad/supervisor"
 )
@@ -104,6 +106,19 @@ func (d *Daemon) start(ctx context.Context) error {
 		return err
 	}
 	d.Isolation = parts.Driver.Isolation()
+	if parts.Trees, err = worktree.Open(worktree.Options{
+		Dir: d.state.workspacesDir(), MaxBytes: int64(d.cfg.Workspace.MaxSize), MaxFiles: d.cfg.Workspace.MaxFiles,
+		Owner: (*worktree.Owner)(d.Isolation.WorkspaceOwner),
+	}); err != nil {
+		return err
+	}
+	servers, err := upstream.Start(ctx, d.cfg.Upstream, upstream.Options{
+		Getenv: d.opts.Getenv, Log: log, Version: d.opts.Version, Reserved: tools.BuiltIn(parts.Recipes),
+	})
+	if err != nil {
+		return err
+	}
+	d.onClose(servers.Close)
 	sup, err := supervisor.New(ctx, parts.Options)
 	if err != nil {
 		return err
@@ -114,7 +129,7 @@ func (d *Daemon) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.Supervisor, d.Door = sup, tools.New(tools.Parts{Supervisor: sup, Store: parts.Store, Personas: parts.Personas, Recipes: parts.Recipes})
+	d.Supervisor, d.Door = sup, tools.New(tools.Parts{Supervisor: sup, Store: parts.Store, Personas: parts.Personas, Recipes: parts.Recipes, Upstream: servers})
 	d.serve(operator, admin.Handler(sup, d.Door))
 	gate.Open(gateway.Parts{Leads: registry, Supervisor: sup, Door: d.Door, Version: d.opts.Version, Log: log})
 	log.Info("ready", zap.String("mcp", "http://"+d.Addr.String()+"/mcp"), zap.String("mode", d.Isolation.Mode),
@@ -139,18 +154,14 @@ func Load(cfg *config.Config, opts Options) (parts Parts, warnings []error, err 
 	var skipped []error
 	parts.Personas, warnings = persona.Load(cfg.CognitiveCore)
 	parts.Recipes, skipped = recipe.Load(cfg.FlowDirs, cfg.TeamDirs)
-	warnings = slices.Concat(warnings, skipped, tools.Check(parts.Recipes, parts.Personas))
+	warnings = slices.Concat(warnings, skipped, tools.Check(parts.Recipes, parts.Personas, cfg.Upstream))
 	parts.Models, err = model.Open(cfg.Models, model.Options{Getenv: opts.Getenv, Parallel: cfg.Budget.MaxParallel, Log: opts.Log})
 	return parts, warnings, err
 }
 
 // OwnFiles are the paths that no teammate may see, wherever its workspace is.
 func OwnFiles(cfg *config.Config) []string {
-	paths := []string{cfg.Path, cfg.Server.StateDir}
-	for _, m := range cfg.Models {
-		paths = append(paths, m.APIKeyFile, m.CredentialsFile)
-	}
-	return paths
+	return append(cfg.KeyFiles(), cfg.Path, cfg.Server.StateDir)
 }
 
 func (d *Daemon) listen(gate http.Handler) error {

@@ -51,6 +51,9 @@ func (d *Daemon) openPodman(ctx context.Context, instance string) (sandbox.Drive
 		SocketDir: d.state.gatewayDir(), SocketName: gatewaySocket,
 		Limits: server.Limits(), RequireIsolation: server.RequireIsolation,
 	}
+	if len(d.cfg.Images) > 0 {
+		opts.AgentDir = d.state.agentDir()
+	}
 	if ip := d.Addr.IP; ip.IsUnspecified() || ip.Equal(net.IPv4(127, 0, 0, 1)) {
 		opts.Port = d.Addr.Port
 	}

@@ -31,6 +31,11 @@ func (d StateDir) gatewayDir() string { return d.path("gateway") }
 
 func (d StateDir) runDir() string { return d.path("run") }
 
+func (d StateDir) workspacesDir() string { return d.path("workspaces") }
+
+// agentDir holds the copy of navra-agent that is mounted in the operator's images.
+func (d StateDir) agentDir() string { return d.path("agent") }
+
 // GatewaySocket serves the same routes as the TCP address.
 func (d StateDir) GatewaySocket() string { return filepath.Join(d.gatewayDir(), gatewaySocket) }
 

@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"net/http"
-	"slices"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -13,21 +12,26 @@ import (
 
 // mcp serves the door's tools. It keeps no sessions, so a restart loses no client.
 func (p Parts) mcp() http.Handler {
-	// A hook filters the list, where a tool filter would also answer calls, and
-	// so keep their refusals from the door's audit and advice.
+	// The door knows the tools, which differ by caller and come and go with the
+	// upstream servers. So a list is made anew, and the library is told of a tool
+	// only to route a call, which leaves refusals to the door's audit and advice.
 	hooks := new(server.Hooks)
-	hooks.AddAfterListTools(func(ctx context.Context, _ any, _ *mcp.ListToolsRequest, list *mcp.ListToolsResult) {
-		allowed := p.Door.Allowed(callerOf(ctx).Claims.Grant)
-		list.Tools = slices.DeleteFunc(slices.Clone(list.Tools), func(t mcp.Tool) bool { return !slices.Contains(allowed, t.Name) })
-	})
 	s := server.NewMCPServer("navrad", p.Version,
 		server.WithToolCapabilities(false), server.WithInstructions(tools.Instructions),
 		server.WithHooks(hooks), server.WithRecovery())
-	for _, d := range p.Door.Describe() {
-		tool := mcp.NewToolWithRawSchema(d.Name, d.Text, d.Schema)
-		tool.Annotations = mcp.ToolAnnotation{ReadOnlyHint: &d.ReadOnly, DestructiveHint: &d.Destructive, OpenWorldHint: new(false)}
-		s.AddTool(tool, p.callTool)
-	}
+	hooks.AddAfterListTools(func(ctx context.Context, _ any, _ *mcp.ListToolsRequest, list *mcp.ListToolsResult) {
+		list.Tools = []mcp.Tool{}
+		for _, d := range p.Door.Describe(callerOf(ctx).Claims.Grant) {
+			tool := mcp.NewToolWithRawSchema(d.Name, d.Text, d.Schema)
+			tool.Annotations = mcp.ToolAnnotation{ReadOnlyHint: &d.ReadOnly, DestructiveHint: &d.Destructive, OpenWorldHint: &d.OpenWorld}
+			list.Tools = append(list.Tools, tool)
+		}
+	})
+	hooks.AddBeforeCallTool(func(_ context.Context, _ any, req *mcp.CallToolRequest) {
+		if name := req.Params.Name; s.GetTool(name) == nil && p.Door.Has(name) {
+			s.AddTool(mcp.NewTool(name), p.callTool)
+		}
+	})
 	// Containers know the daemon by another host name. The token and the Origin
 	// check stand in for the library's guard against DNS rebinding.
 	return server.NewStreamableHTTPServer(s,

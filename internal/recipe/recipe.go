@@ -51,6 +51,9 @@ type Member struct {
 	MaxTokens           int      `json:"max_tokens,omitempty"`
 	ForceToolIterations *int     `json:"force_tool_iterations,omitempty"`
 
+	Image     string `json:"image,omitempty"`
+	Clearance string `json:"clearance,omitempty"`
+
 	// Team names a configured team that does this member's work. With it, only
 	// Name, Description and Locality may be set.
 	Team string `json:"team,omitempty"`

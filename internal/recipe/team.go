@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"navrad/ifc"
 	"navrad/internal/limits"
 	"navrad/supervisor/teamrun"
 )
@@ -114,6 +115,9 @@ func (m Member) check(r *report, at place) {
 	if m.Locality != "" && !slices.Contains(localities, m.Locality) {
 		r.check(at.key("locality"), unknownName{"locality", m.Locality, localities})
 	}
+	if m.Clearance != "" {
+		r.check(at.key("clearance"), new(ifc.Confidentiality).UnmarshalText([]byte(m.Clearance)))
+	}
 	if m.Team != "" && !reflect.DeepEqual(m, Member{Name: m.Name, Description: m.Description, Locality: m.Locality, Team: m.Team}) {
 		r.fail(at.key("team"), "goes only with name, description and locality: set the rest in that team's own file")
 	}
@@ -147,6 +151,24 @@ func Default() Team {
 			member("researcher", "researcher", "Finds facts in the files, and answers questions about what they say."),
 			member("architect", "software_architect", "Explains how the parts fit together, and how to change the design."),
 			member("reviewer", "code_quality", "Reads code for bugs, risks and missing tests, and proposes fixes."),
+		},
+	}
+}
+
+// Developers is the team of `navrad run --write`. Its members run commands in the named image.
+func Developers(image string) Team {
+	member := func(name, persona, description string) Member {
+		return Member{
+			Name: name, Persona: persona, Description: description, Image: image,
+			Operations: []string{"read", "search", "list", "write", "edit", "delete", "exec"},
+			Tools:      []string{"file_tree", "file_grep", "file_read", "file_write", "file_edit", "file_delete", "exec_run"},
+		}
+	}
+	return Team{
+		Name: "developers", Description: "Changes the code in the workspace.", Options: teamrun.DefaultOptions(),
+		Members: []Member{
+			member("developer", "software_developer", "Writes and fixes code. Tasks that change the same lines must depend on one another."),
+			member("tester", "test_engineer", "Writes and runs tests, on the code of the tasks that its own depends on."),
 		},
 	}
 }

@@ -110,6 +110,8 @@ type Member struct {
 	TokensUsed      int  `json:"tokens_used"`
 	TokensEstimated bool `json:"tokens_estimated,omitempty"`
 	Removed         bool `json:"removed,omitempty"`
+
+	Patch string `json:"patch,omitempty"` // of the private workspace that it was given last
 }
 
 // Hire is a teammate as it joins a team.
@@ -135,6 +137,10 @@ type Settings struct {
 	Temperature         *float64 `json:"temperature,omitempty"`
 	MaxTokens           int      `json:"max_tokens,omitempty"`
 	ForceToolIterations int      `json:"force_tool_iterations"`
+
+	Image         string              `json:"image,omitempty"`     // a name in the config
+	Clearance     ifc.Confidentiality `json:"clearance,omitempty"` // of the files in its private workspace
+	WorkspaceFrom []string            `json:"workspace_from,omitempty"`
 }
 
 func (r Member) statement() statement {
@@ -164,6 +170,9 @@ type Attempt struct {
 	ModelReason string `json:"model_reason,omitempty"`
 	Calls       int    `json:"calls"` // to the model
 	Tokens      int    `json:"tokens"`
+
+	Patch        string `json:"patch,omitempty"`
+	FilesChanged int    `json:"files_changed,omitempty"` // in that, apart from what it inherited
 
 	HasOutput bool   `json:"has_output,omitempty"`
 	Reason    string `json:"reason,omitempty"`

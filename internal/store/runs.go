@@ -39,6 +39,9 @@ type Run struct {
 	Released   bool `json:"released,omitempty"`
 	Hops       int  `json:"hops,omitempty"`
 
+	Patch        string `json:"patch,omitempty"` // all its completed tasks' changes
+	FilesChanged int    `json:"files_changed,omitempty"`
+
 	// What its team had spent when it began, and when it ended.
 	TokensBefore int `json:"tokens_before"`
 	TokensAfter  int `json:"tokens_after,omitempty"`

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,13 +22,16 @@ type addArgs struct {
 	Persona             string   `json:"persona" doc:"A name from personas_list"`
 	Model               string   `json:"model" doc:"A name from models_list, or auto (the default), which chooses for each task"`
 	Locality            string   `json:"locality" enum:"auto local remote" doc:"local never uses a remote model; remote is refused labelled data; auto (the default) moves to a local model when it reads any"`
-	Operations          []string `json:"operations" doc:"read, search and list by default"`
-	Tools               []string `json:"tools" doc:"Replaces the default read-only tools; the blackboard tools always stay. To let it lead a subteam, include team_create, team_add, team_message and team_wait"`
+	Operations          []string `json:"operations" doc:"read, search and list by default. write, edit, delete, git.commit and exec work in a private copy of the workspace: see team_diff"`
+	Tools               []string `json:"tools" doc:"Replaces the default tools of its operations; the blackboard tools always stay. To let it lead a subteam, include team_create, team_add, team_message and team_wait"`
 	Temperature         *float64 `json:"temperature" min:"0" max:"2" doc:"The model's own by default"`
 	MaxTokens           int      `json:"max_tokens" min:"1" doc:"The longest single reply"`
 	ForceToolIterations *int     `json:"force_tool_iterations" min:"0" doc:"How many first replies must call a tool: 1 by default, 0 for none"`
 	Description         string   `json:"description" doc:"What it is good for, as team_run's planner is told; its persona's mandate by default"`
 	Instructions        string   `json:"instructions" doc:"Added to its system prompt"`
+	Image               string   `json:"image" doc:"Where exec_run runs: one of the operator's images, which a wrong name lists"`
+	Clearance           string   `json:"clearance" enum:"public sensitive pii secret" doc:"Its private workspace includes the files labelled up to this, and it takes on the label"`
+	WorkspaceFrom       []string `json:"workspace_from" doc:"Teammates whose changes it starts from, once they have finished"`
 	Team                string   `json:"team" doc:"A configured team, the NAME of a tool ask_NAME, that does this teammate's work"`
 }
 
@@ -36,10 +40,12 @@ func (d *Door) addTeammate(ctx context.Context, c *supervisor.Call, args addArgs
 		Name: args.Name, Description: args.Description, Instructions: args.Instructions, Persona: args.Persona,
 		Model: args.Model, Locality: args.Locality, Operations: args.Operations, Tools: args.Tools,
 		Temperature: args.Temperature, MaxTokens: args.MaxTokens, ForceToolIterations: args.ForceToolIterations, Team: args.Team,
+		Image: args.Image, Clearance: args.Clearance,
 	}, c.Authority())
 	if err != nil {
 		return supervisor.MemberInfo{}, err
 	}
+	hire.WorkspaceFrom = args.WorkspaceFrom
 	return c.Add(ctx, hire, d.idleParts(hire.Grant, args))
 }
 
@@ -49,8 +55,8 @@ func (d *Door) grant(ops, tools []string, authority token.Grant) (token.Grant, e
 	if err := checkNames("operation", ops, operations); err != nil {
 		return token.Grant{}, err
 	}
-	if err := checkNames("tool", tools, d.names()); err != nil {
-		return token.Grant{}, err
+	if err := checkNames("tool", slices.DeleteFunc(slices.Clone(tools), d.assumed), d.names()); err != nil {
+		return token.Grant{}, errors.Join(err, d.outages())
 	}
 	if ops == nil {
 		ops = token.Grant{Operations: defaultOperations}.Narrowed(authority).Operations
@@ -62,7 +68,7 @@ func (d *Door) grant(ops, tools []string, authority token.Grant) (token.Grant, e
 			grant.Operations = append(grant.Operations, op)
 		}
 	}
-	for _, t := range d.table {
+	for _, t := range d.all() {
 		usable := authority.Allows(t.name, "") && (t.operation == "" || slices.Contains(ops, t.operation))
 		if t.given == always || slices.Contains(tools, t.name) || tools == nil && t.given == byDefault && usable {
 			grant.Tools = append(grant.Tools, t.name)
@@ -92,6 +98,9 @@ func (d *Door) idleParts(grant token.Grant, asked addArgs) (notes []string) {
 	unused := slices.DeleteFunc(slices.Clone(grant.Operations), func(op string) bool { return used[op] })
 	if asked.Operations != nil && len(unused) > 0 {
 		notes = append(notes, "none of its tools uses "+strings.Join(unused, ", "))
+	}
+	if asked.Clearance != "" && asked.WorkspaceFrom == nil && !supervisor.Writes(grant) {
+		notes = append(notes, "clearance only raises its label, since it changes no files: without a private workspace it can read any that its locality allows")
 	}
 	return notes
 }

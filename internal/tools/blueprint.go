@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -52,7 +53,7 @@ func (d *Door) adapt(team recipe.Team) (notes []string) {
 	}
 	keep := func(member string, names, known []string) []string {
 		return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-			if slices.Contains(known, name) {
+			if slices.Contains(known, name) || d.assumed(name) {
 				return false
 			}
 			notes = append(notes, fmt.Sprintf("%s goes without %.80q: this server has no such tool or operation", member, name))
@@ -72,7 +73,7 @@ func (d *Door) hire(m recipe.Member, authority token.Grant) (store.Hire, error) 
 		Name: m.Name, DefaultTools: m.Tools == nil, Handoffs: m.Handoffs,
 		Settings: store.Settings{
 			Description: m.Description, Instructions: m.Instructions, Persona: m.Persona, Model: m.Model, Locality: m.Locality,
-			Temperature: m.Temperature, MaxTokens: m.MaxTokens, ForceToolIterations: 1,
+			Temperature: m.Temperature, MaxTokens: m.MaxTokens, ForceToolIterations: 1, Image: m.Image,
 		},
 	}
 	if m.ForceToolIterations != nil {
@@ -86,7 +87,10 @@ func (d *Door) hire(m recipe.Member, authority token.Grant) (store.Hire, error) 
 			return hire, err
 		}
 	}
-	var err error
+	err := hire.Clearance.UnmarshalText([]byte(cmp.Or(m.Clearance, "public")))
+	if err != nil {
+		return hire, err
+	}
 	if hire.Grant, err = d.grant(m.Operations, m.Tools, authority); len(m.Handoffs) > 0 && !hire.Allows(handoffTool, "") {
 		hire.Tools = append(hire.Tools, handoffTool)
 	}
@@ -95,7 +99,7 @@ func (d *Door) hire(m recipe.Member, authority token.Grant) (store.Hire, error) 
 
 // hireTeam grants a member that is a team all that it will pass on.
 func (d *Door) hireTeam(hire store.Hire, m recipe.Member, authority token.Grant) (store.Hire, error) {
-	if m.Persona+m.Instructions+m.Model != "" || m.Operations != nil || m.Tools != nil || m.Temperature != nil ||
+	if m.Persona+m.Instructions+m.Model+m.Image+m.Clearance != "" || m.Operations != nil || m.Tools != nil || m.Temperature != nil ||
 		m.MaxTokens != 0 || m.ForceToolIterations != nil || m.Locality == config.Remote {
 		return hire, errors.New("the members of a team have settings of their own: with team, give only name, description, and locality local or auto")
 	}
@@ -119,8 +123,12 @@ func (d *Door) hireTeam(hire store.Hire, m recipe.Member, authority token.Grant)
 
 // Check returns an error for each team and flow that names a persona, a tool or
 // an operation that does not exist.
-func Check(recipes *recipe.Library, personas *persona.Core) (errs []error) {
+func Check(recipes *recipe.Library, personas *persona.Core, servers []config.Upstream) (errs []error) {
 	d := New(Parts{Personas: personas, Recipes: recipes})
+	// Only a running server can say what tools it has.
+	d.assumed = func(tool string) bool {
+		return slices.ContainsFunc(servers, func(u config.Upstream) bool { return strings.HasPrefix(tool, u.Name+"_") })
+	}
 	check := func(kind string, team recipe.Team) {
 		for _, note := range d.adapt(team) {
 			errs = append(errs, fmt.Errorf("%s %q: %s", kind, team.Name, note))

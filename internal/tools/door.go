@@ -19,6 +19,7 @@ import (
 	"navrad/internal/persona"
 	"navrad/internal/recipe"
 	"navrad/internal/store"
+	"navrad/internal/upstream"
 	"navrad/supervisor"
 	"navrad/token"
 )
@@ -35,6 +36,7 @@ type Parts struct {
 	Store      *store.Store
 	Personas   *persona.Core
 	Recipes    *recipe.Library
+	Upstream   *upstream.Set // nil for none
 }
 
 // Door is safe for concurrent use.
@@ -43,7 +45,9 @@ type Door struct {
 	store      *store.Store
 	personas   *persona.Core
 	recipes    *recipe.Library
-	table      []tool
+	upstream   *upstream.Set
+	assumed    func(tool string) bool // to exist, though it is in no row
+	table      []tool                 // the built-in rows
 	keys       keyLocks
 }
 
@@ -57,6 +61,8 @@ type tool struct {
 	given     given    // to a teammate
 	effect    effect
 	handler
+
+	foreign json.RawMessage // an upstream tool's schema, in place of params
 }
 
 type presence int
@@ -83,7 +89,7 @@ type effect int
 const (
 	reads   effect = iota
 	creates        // so it takes an idempotency_key
-	steers         // repeating it is harmless, but it can end work
+	steers         // it can end work or overwrite it
 )
 
 type handler struct {
@@ -108,6 +114,7 @@ func handle[A, R any](run func(context.Context, *supervisor.Call, A) (R, error))
 // New returns the door to p's tools.
 func New(p Parts) *Door {
 	d := &Door{supervisor: p.Supervisor, store: p.Store, personas: p.Personas, recipes: p.Recipes}
+	d.upstream, d.assumed = cmp.Or(p.Upstream, new(upstream.Set)), func(string) bool { return false }
 	d.table = append(d.rows(), d.askRows()...)
 	for i := range d.table {
 		t := &d.table[i]
@@ -126,44 +133,57 @@ func New(p Parts) *Door {
 
 // Description is a tool as a client is told of it.
 type Description struct {
-	Name, Text            string
-	Schema                json.RawMessage
-	ReadOnly, Destructive bool
+	Name, Text                       string
+	Schema                           json.RawMessage
+	ReadOnly, Destructive, OpenWorld bool
 }
 
-// Describe returns every tool.
-func (d *Door) Describe() []Description {
+// Describe returns the tools that grant lets its holder call, by name.
+func (d *Door) Describe(grant token.Grant) []Description {
 	var all []Description
-	for _, t := range d.table {
-		all = append(all, Description{t.name, t.description, t.params.schema(), t.effect == reads, t.effect == steers})
+	for _, t := range d.all() {
+		if !grant.Allows(t.name, t.operation) || t.given == withRole && !slices.Contains(grant.Tools, t.name) {
+			continue
+		}
+		schema := t.foreign
+		if schema == nil {
+			schema = t.params.schema()
+		}
+		all = append(all, Description{t.name, t.description, schema, t.effect == reads, t.effect == steers, t.foreign != nil})
+	}
+	slices.SortFunc(all, func(a, b Description) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}
+
+// Has reports whether there is such a tool, for anyone.
+func (d *Door) Has(name string) bool {
+	_, ok := d.row(name)
+	return ok
+}
+
+// all is the built-in rows, and those of the upstream servers as they now stand.
+func (d *Door) all() []tool {
+	all := slices.Clip(d.table)
+	for _, u := range d.upstream.Tools() {
+		all = append(all, d.upstreamRow(u))
 	}
 	return all
 }
 
-// Allowed returns the names of the tools that grant lets its holder call.
-func (d *Door) Allowed(grant token.Grant) []string {
-	var names []string
-	for _, t := range d.table {
-		if grant.Allows(t.name, t.operation) && (t.given != withRole || slices.Contains(grant.Tools, t.name)) {
-			names = append(names, t.name)
-		}
-	}
-	return names
-}
-
 func (d *Door) names() (names []string) {
-	for _, t := range d.table {
+	for _, t := range d.all() {
 		names = append(names, t.name)
 	}
 	return names
 }
 
 func (d *Door) row(name string) (tool, bool) {
-	at := slices.IndexFunc(d.table, func(t tool) bool { return t.name == name })
-	if at < 0 {
-		return tool{}, false
+	if at := slices.IndexFunc(d.table, func(t tool) bool { return t.name == name }); at >= 0 {
+		return d.table[at], true
+	} else if u, ok := d.upstream.Tool(name); ok {
+		return d.upstreamRow(u), true
 	}
-	return d.table[at], true
+	return tool{}, false
 }
 
 // Call runs a tool for caller and returns one JSON object. Its errors are written
@@ -173,6 +193,9 @@ func (d *Door) Call(ctx context.Context, caller supervisor.Caller, name string, 
 	result, err := d.call(ctx, caller, name, arguments, &event)
 	if err != nil {
 		event.Kind, event.Detail = "tool.refused", clip.Head(err.Error(), 200)
+	}
+	if errors.As(err, new(*upstream.ToolError)) {
+		event.Kind, event.Detail = "tool.called", "the server answered with an error" // which is a result
 	}
 	if d.store.Err() == nil { // or reads would pile up in memory while the disk is full
 		d.store.Write(event)
@@ -186,13 +209,21 @@ func (d *Door) Call(ctx context.Context, caller supervisor.Caller, name string, 
 func (d *Door) call(ctx context.Context, caller supervisor.Caller, name string, arguments any, event *store.Event) (json.RawMessage, error) {
 	t, ok := d.row(name)
 	if grant := caller.Claims.Grant; !ok || !grant.Allows(t.name, t.operation) {
-		return nil, fmt.Errorf("you were not granted %s: your tools are %s", name, strings.Join(d.Allowed(grant), ", "))
+		var names []string
+		for _, allowed := range d.Describe(grant) {
+			names = append(names, allowed.Name)
+		}
+		return nil, fmt.Errorf("you were not granted %s: your tools are %s", name, strings.Join(names, ", "))
 	}
-	args, err := t.params.decode(arguments)
+	args, err := asObject(arguments)
+	var team string
+	if err == nil && t.foreign == nil {
+		args, err = t.params.decode(args)
+		team, _ = args[teamID].(string)
+	}
 	if err != nil {
 		return nil, err
 	}
-	team, _ := args[teamID].(string)
 	call, err := d.supervisor.Begin(ctx, caller, team, t.access)
 	if err != nil {
 		return nil, err

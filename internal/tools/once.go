@@ -22,7 +22,7 @@ func (d *Door) once(ctx context.Context, caller supervisor.Caller, call *supervi
 		return nil, err
 	}
 	key, _ := args[idempotencyKey].(string)
-	if key == "" {
+	if key == "" || t.effect != creates { // an upstream tool may have an argument of that name
 		return t.invoke(ctx, call, encoded)
 	} else if len(key) > maxIdempotencyKey {
 		return nil, fmt.Errorf("%s has %d bytes: give at most %d", idempotencyKey, len(key), maxIdempotencyKey)

@@ -31,6 +31,7 @@ type param struct {
 	Required   []string         `json:"required,omitempty"`
 
 	fields   params // of an object; none if it may have any
+	argv     bool
 	name     string
 	required bool
 }
@@ -60,7 +61,7 @@ func paramOf(t reflect.Type) param {
 	case reflect.Pointer:
 		return paramOf(t.Elem())
 	case reflect.Slice:
-		return param{Type: "array", Items: new(paramOf(t.Elem()))}
+		return param{Type: "array", Items: new(paramOf(t.Elem())), argv: t == reflect.TypeFor[argv]()}
 	case reflect.Struct:
 		return paramsOf(t).object()
 	}
@@ -84,9 +85,8 @@ func (ps params) schema() json.RawMessage {
 	return text
 }
 
-// decode returns the given arguments under their declared names, converted to
-// their declared types, or every reason why it cannot.
-func (ps params) decode(given any) (map[string]any, error) {
+// asObject reads a call's arguments, which some clients send as text.
+func asObject(given any) (map[string]any, error) {
 	if text, ok := given.(string); ok {
 		_ = json.Unmarshal([]byte(text), &given) // otherwise refused below
 	}
@@ -94,6 +94,12 @@ func (ps params) decode(given any) (map[string]any, error) {
 	if !ok && given != nil {
 		return nil, errors.New("the arguments must be a JSON object")
 	}
+	return object, nil
+}
+
+// decode returns the given arguments under their declared names, converted to
+// their declared types, or every reason why it cannot.
+func (ps params) decode(object map[string]any) (map[string]any, error) {
 	args, bad := map[string]any{}, map[string]bool{}
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(object)) {
@@ -149,11 +155,7 @@ func (p param) convert(value any) (any, error) {
 	if value == nil {
 		return nil, nil
 	}
-	text, isText := value.(string)
-	if !isText {
-		encoded, _ := json.Marshal(value) // it came from JSON
-		text = string(encoded)
-	}
+	text := asText(value)
 	switch p.Type {
 	case "integer", "number":
 		return p.number(text)
@@ -164,7 +166,9 @@ func (p param) convert(value any) (any, error) {
 		return nil, fmt.Errorf("is %.80q: give true or false", text)
 	case "array":
 		if p.Items.Type == "object" {
-			return p.Items.objects(text)
+			return p.Items.each(text, "a list of objects")
+		} else if p.argv {
+			return p.Items.each(text, `a list such as ["make", "test"], or for a shell ["sh", "-c", "make test | tail"]`)
 		}
 		return list(text)
 	case "object":
@@ -192,6 +196,15 @@ func (p param) convert(value any) (any, error) {
 	return nil, fmt.Errorf("is %.80q: give one of %s", text, strings.Join(p.Enum, ", "))
 }
 
+// asText returns a string as it is, and any other JSON value as JSON.
+func asText(value any) string {
+	if text, ok := value.(string); ok {
+		return text
+	}
+	encoded, _ := json.Marshal(value) // it came from JSON
+	return string(encoded)
+}
+
 func (p param) number(text string) (any, error) {
 	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
 	most := float64(maxInteger)
@@ -211,11 +224,11 @@ func (p param) number(text string) (any, error) {
 	return n, nil
 }
 
-// objects reads a JSON list, each of whose items is a p.
-func (p param) objects(text string) (any, error) {
+// each reads a JSON list, each of whose items is a p.
+func (p param) each(text, wanted string) (any, error) {
 	var items []any
 	if json.Unmarshal([]byte(text), &items) != nil {
-		return nil, fmt.Errorf("is %.80q: give a list of objects", text)
+		return nil, fmt.Errorf("is %.80q: give %s", text, wanted)
 	}
 	for i, item := range items {
 		var err error

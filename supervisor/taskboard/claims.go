@@ -115,14 +115,14 @@ func (b *Board) Charge(id string, tokens int) {
 	}
 }
 
-// Record sets a task's Output to the work that its current claim has done.
-func (b *Board) Record(id string, claim int, output string, label ifc.Label) error {
+// Record sets a task's Output and Artifact to the work that its current claim has done.
+func (b *Board) Record(id string, claim int, output, artifact string, label ifc.Label) error {
 	i, err := b.current("record the output of", id, claim)
 	if err != nil {
 		return err
 	}
 	e := &b.entries[i]
-	e.Output, e.Label = output, e.Label.Join(label)
+	e.Output, e.Artifact, e.Label = output, artifact, e.Label.Join(label)
 	return nil
 }
 

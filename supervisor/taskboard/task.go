@@ -70,6 +70,9 @@ type Entry struct {
 	// Redispatches counts its releases, reassignments and timeouts.
 	Redispatches int `json:"redispatches,omitempty"`
 
+	// Artifact is the holder's own reference to what it made besides its Output.
+	Artifact string `json:"artifact,omitempty"`
+
 	Output string    `json:"output,omitempty"`
 	Cause  Cause     `json:"cause,omitempty"`
 	Reason string    `json:"reason,omitempty"` // why it failed, is blocked, or was last given back

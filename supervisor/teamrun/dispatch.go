@@ -237,7 +237,7 @@ func unusable(err error) error { return fmt.Errorf("the tasks that it gave canno
 
 // finish ends a task with what came of j, unless that claim is over.
 func (r *run) finish(j *job, result Result, repairs []string, err error) {
-	if r.board.Record(j.task, j.claim, result.Body, result.Label) != nil {
+	if r.board.Record(j.task, j.claim, result.Body, result.Artifact, result.Label) != nil {
 		return
 	}
 	r.drop(j, nil)

@@ -57,6 +57,10 @@ type Result struct {
 	Text
 	Tokens int
 
+	// Artifact is the agent's own reference to anything else that it made, such as
+	// a patch. It is kept with the task, where dependants find it in Job.Inputs.
+	Artifact string
+
 	// Next are tasks that follow this one. Its dependants wait for them too.
 	Next []Task
 }

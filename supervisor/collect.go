@@ -1,0 +1,118 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"time"
+
+	"go.uber.org/zap"
+
+	"navrad/internal/store"
+)
+
+// collect removes the private workspaces that are no longer wanted, until ctx
+// ends. None goes before its patch is on disk.
+func (s *Supervisor) collect(ctx context.Context) {
+	keep := seconds(s.opts.Config.Workspace.KeepSecs)
+	ticker := time.NewTicker(min(keep, 10*time.Minute))
+	defer ticker.Stop()
+	for thorough := true; ; {
+		if err := s.sweep(ctx, keep, thorough); err != nil && ctx.Err() == nil {
+			s.opts.Log.Warn("could not remove old private workspaces", zap.Error(err))
+		}
+		select {
+		case <-s.litter:
+			thorough = false
+		case <-ticker.C:
+			thorough = true
+		case <-ctx.Done():
+			_ = s.sweep(context.WithoutCancel(ctx), keep, false) // or the next start will
+			return
+		}
+	}
+}
+
+// tidy has the collector look again.
+func (s *Supervisor) tidy() {
+	select {
+	case s.litter <- struct{}{}:
+	default:
+	}
+}
+
+// sweep removes the trees whose work is over. If it is thorough, it also tries
+// again to capture the dirty ones, and removes old snapshots and strays.
+func (s *Supervisor) sweep(ctx context.Context, keep time.Duration, thorough bool) error {
+	var dirty []*draft
+	s.apply(func(tx *txn) {
+		for _, d := range tx.drafts {
+			if thorough && d.Dirty && !d.inUse {
+				d.inUse, dirty = true, append(dirty, d)
+			}
+		}
+	})
+	for _, d := range dirty {
+		s.capture(d)
+	}
+
+	var dead, alive []string
+	s.apply(func(tx *txn) {
+		for _, d := range tx.drafts {
+			if !d.inUse && !d.Dirty && (d.over() || tx.now.Sub(d.SavedAt) >= keep) {
+				tx.uproot(d)
+			} else {
+				alive = append(alive, d.Tree)
+			}
+		}
+		dead, tx.uprooted = tx.uprooted, nil
+	})
+	if len(dead) == 0 && !thorough {
+		return nil
+	}
+	if err := s.opts.Store.Wait(ctx, s.opts.Store.Write()); err != nil {
+		return err // a thorough sweep will find them
+	}
+	var errs []error
+	for _, tree := range dead {
+		errs = append(errs, s.opts.Trees.Remove(tree))
+	}
+	if thorough {
+		bases, err := s.opts.Store.Snapshots(ctx, time.Now().Add(-keep))
+		if err == nil {
+			err = s.opts.Trees.Collect(ctx, alive, bases)
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// over reports whether no attempt can want d as it is.
+func (d *draft) over() bool {
+	forJob := d.ID != d.member.patchID()
+	return d.spoilt || d.member.Removed || d.member.team.closed() || forJob && (d.job == nil || !d.job.EndedAt.IsZero())
+}
+
+// uproot forgets a draft, and leaves its tree for the collector.
+func (tx *txn) uproot(d *draft) {
+	record := d.Patch
+	record.Tree = ""
+	delete(tx.drafts, d.ID)
+	tx.uprooted = append(tx.uprooted, d.Tree)
+	tx.write(d.member.team, record)
+	tx.tidy()
+}
+
+// reopen finds the trees that an earlier daemon left.
+func (s *Supervisor) reopen(saved []store.Patch) (drafts []*draft, err error) {
+	for _, record := range saved {
+		tree, err := s.opts.Trees.Tree(record.Tree)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // as after a restore of the database alone: its patch stands
+		} else if err != nil {
+			return nil, err
+		}
+		drafts = append(drafts, &draft{Patch: record, tree: tree})
+	}
+	return drafts, nil
+}

@@ -1,0 +1,218 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"navrad/ifc"
+	"navrad/internal/patch"
+	"navrad/internal/store"
+	"navrad/internal/worktree"
+	"navrad/token"
+)
+
+const (
+	// diffTimeout bounds the reading of a tree, which must outlive its attempt.
+	diffTimeout = 5 * time.Minute
+
+	// sizeCheckEvery is how often, at most, a tree that commands can write to is measured.
+	sizeCheckEvery = 2 * time.Second
+)
+
+// draft is a private workspace that is on disk. A teammate keeps one for all its
+// messages, and each job has its own. Whoever sets inUse may capture or replace it.
+type draft struct {
+	store.Patch
+	member *member
+	tree   *worktree.Tree // never changes
+
+	inUse  bool
+	job    *attempt // the one that it is for, if it is for a job that has not ended
+	spoilt bool     // it outgrew its bounds, so it is made again from its patch
+}
+
+func runsCommands(g token.Grant) bool { return g.Allows("exec_run", "exec") }
+
+// Writes reports whether the holder of g can change files, and so works in a private workspace.
+func Writes(g token.Grant) bool {
+	return runsCommands(g) || g.Allows("file_write", "write") || g.Allows("file_edit", "edit") ||
+		g.Allows("file_delete", "delete") || g.Allows("git_commit", "git.commit")
+}
+
+func (m *member) patchID() string { return m.identity() }
+
+func (a *attempt) patchID() string {
+	if a.job == nil {
+		return a.member.patchID()
+	}
+	return fmt.Sprintf("%s/%d", a.member.patchID(), a.Number)
+}
+
+// unprepared is why an attempt has no workspace to start in.
+type unprepared struct{ verdict }
+
+func (u unprepared) Error() string { return u.why }
+
+// prepare gives a its private workspace, if it can change files or builds on
+// others' changes. On return that is recorded on disk.
+func (s *Supervisor) prepare(ctx context.Context, a *attempt) error {
+	m := a.member
+	heads, err := s.heads(ctx, a)
+	if err != nil {
+		return err
+	}
+	past, err := s.lineage(ctx, m.team, heads)
+	if err != nil || !Writes(a.grant) && (len(past.patches) == 0 || len(a.grant.Operations) == 0) {
+		return err
+	}
+	if past.label.Confidentiality > m.clearance() {
+		why := fmt.Sprintf("its locality is remote, and the changes that it builds on are labelled %s", past.label.Confidentiality)
+		return unprepared{failure(reasonCrashed, why)}
+	}
+
+	var d *draft
+	if err := s.await(ctx, &s.draftFreed, func(tx *txn) (bool, error) {
+		tx.taint(m, past.label) // before an error can quote it
+		if d = tx.drafts[a.patchID()]; d != nil && d.inUse {
+			return false, nil
+		} else if d != nil {
+			d.inUse, a.draft = true, d
+		}
+		return true, nil
+	}); err != nil {
+		return err
+	}
+	// One that is dirty is kept even if it is stale: its patch lacks some of its work.
+	if d == nil || !d.Dirty && (d.spoilt || d.Inherited != past.digest) {
+		if d, err = s.plant(ctx, a, past); err != nil {
+			return err
+		}
+	}
+	return s.opts.Store.Wait(ctx, s.apply(func(tx *txn) {
+		if a.draft != nil && a.draft != d {
+			tx.uproot(a.draft)
+		}
+		tx.taint(m, d.Base.Label)
+		d.inUse, d.Dirty, d.Label, d.SavedAt = true, true, m.Label, tx.now
+		if tx.drafts[d.ID], a.draft, a.Patch, m.Patch = d, d, d.ID, d.ID; a.job != nil {
+			d.job = a
+		}
+		tx.save(m.team, &d.Patch, &a.Attempt, &m.Member)
+	}))
+}
+
+// plant makes a tree of what a inherits, and of its own earlier changes.
+func (s *Supervisor) plant(ctx context.Context, a *attempt, past lineage) (*draft, error) {
+	m := a.member
+	before, text, err := s.opts.Store.Patch(ctx, a.patchID())
+	if err == nil {
+		past.bases = append(past.bases, before)
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	d := &draft{member: m, Patch: store.Patch{
+		ID: a.patchID(), Name: fmt.Sprintf("the changes of %q", m.Name), Member: m.ID, Workspace: m.team.Workspace,
+		Clearance: m.Clearance, Chain: past.chain, Inherited: past.digest, Tree: token.NewID(),
+	}}
+	if a.job != nil && a.job.Task.ID != "" {
+		d.Name = fmt.Sprintf("the changes of task %q", a.job.Task.ID)
+	}
+	d.Base, err = s.onBase(ctx, m.team, m.Clearance, past.bases, func(base worktree.Snapshot) (err error) {
+		d.tree, err = s.opts.Trees.Create(ctx, d.Tree, base, past.patches)
+		return err
+	})
+	if err == nil && text.Own != "" {
+		if err = d.tree.Apply(ctx, text.Own); err != nil {
+			err = errors.Join(fmt.Errorf("its own earlier changes: %w", err), s.opts.Trees.Remove(d.Tree))
+		}
+	}
+	switch {
+	case errors.As(err, new(*patch.ConflictError)):
+		return nil, unprepared{failure(reasonConflict, "the changes that it builds on do not fit together; team_diff has each").because(err.Error())}
+	case err != nil:
+		return nil, unprepared{failure(reasonCrashed, "its private workspace could not be made").because(err.Error())}
+	}
+	return d, nil
+}
+
+// onBase calls use with the snapshot that earlier work at this clearance began
+// with, so that all of it sees the same code. Failing that it takes a new one.
+func (s *Supervisor) onBase(
+	ctx context.Context, t *team, clearance ifc.Confidentiality, earlier []store.Patch, use func(worktree.Snapshot) error,
+) (worktree.Snapshot, error) {
+	if at := slices.IndexFunc(earlier, func(p store.Patch) bool { return p.Clearance == clearance }); at >= 0 {
+		if err := use(earlier[at].Base); !errors.Is(err, fs.ErrNotExist) {
+			return earlier[at].Base, err
+		}
+	}
+	source, err := s.opts.Workspaces.Open(t.Workspace)
+	if err != nil {
+		return worktree.Snapshot{}, err
+	}
+	base, err := s.opts.Trees.Snapshot(ctx, source, clearance)
+	if err != nil {
+		return base, err
+	}
+	return base, use(base)
+}
+
+// capture stores the patch of a draft that the caller has in use, and frees it.
+// It returns how many files were changed there. If the tree cannot be read it
+// stays dirty, and so stays on disk.
+func (s *Supervisor) capture(d *draft) (files int) {
+	ctx, cancel := context.WithTimeout(context.Background(), diffTimeout)
+	defer cancel()
+	diff, err := d.tree.Diff(ctx)
+	if err != nil {
+		s.opts.Log.Error("could not read a private workspace, so it is kept", zap.String("folder", d.tree.Dir()), zap.Error(err))
+	}
+	s.apply(func(tx *txn) {
+		d.inUse = false
+		tx.draftFreed.flash()
+		if err == nil {
+			d.Dirty, d.Label, d.Notes, d.SavedAt = false, d.member.Label, diff.Notes, tx.now
+			tx.write(d.member.team, d.Patch, store.PatchText{ID: d.ID, Own: diff.Own, Total: diff.Total})
+		}
+	})
+	return countFiles(diff.Own)
+}
+
+func countFiles(text string) int {
+	files, _ := patch.Files(text) // the pool made it
+	return len(files)
+}
+
+// watchSize stops a if its tree outgrows the bounds. It returns when alive ends.
+func (s *Supervisor) watchSize(alive context.Context, a *attempt, d *draft) {
+	for pause := sizeCheckEvery; ; {
+		select {
+		case <-alive.Done():
+			return
+		case <-time.After(pause):
+		}
+		began := time.Now()
+		if s.checkSize(alive, a, d) != nil {
+			return
+		}
+		pause = max(sizeCheckEvery, 5*time.Since(began))
+	}
+}
+
+func (s *Supervisor) checkSize(ctx context.Context, a *attempt, d *draft) error {
+	err := d.tree.CheckSize(ctx)
+	if !errors.Is(err, worktree.ErrTooLarge) {
+		return nil
+	}
+	v := failure(reasonBudget, "its workspace grew past workspace.max_size or workspace.max_files").because(err.Error())
+	s.apply(func(tx *txn) {
+		d.spoilt = true
+		tx.stop(a, v)
+	})
+	return v.err()
+}

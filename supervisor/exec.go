@@ -1,0 +1,56 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"navrad/internal/worktree"
+	"navrad/sandbox"
+)
+
+// Tree returns the caller's private workspace. Access: Anyone.
+func (c *Call) Tree() (*worktree.Tree, error) {
+	if d := c.draft(); d != nil {
+		return d.tree, nil
+	}
+	return nil, errors.New("only a teammate changes files, in a private copy of the workspace: add one with this operation, and read its work with team_diff")
+}
+
+func (c *Call) draft() (d *draft) {
+	if a := c.caller.attempt; a != nil && a.member.team == c.team {
+		c.s.apply(func(*txn) { d = a.draft })
+	}
+	return d
+}
+
+// Author is the name under which the caller commits.
+func (c *Call) Author() string { return c.name() }
+
+// Exec runs a command in the caller's own sandbox. Access: Anyone.
+func (c *Call) Exec(ctx context.Context, command sandbox.Command) (sandbox.Outcome, error) {
+	a, d := c.caller.attempt, c.draft()
+	switch {
+	case d == nil:
+		return sandbox.Outcome{}, errors.New("only a teammate runs commands, in its own sandbox: add one with the operation exec")
+	case !c.s.opts.Driver.Isolation().Exec:
+		return sandbox.Outcome{}, errors.New("commands are refused, because teammates on this server run in-process, with no sandbox: carry on without them, and say so in your answer")
+	}
+	var box sandbox.Sandbox
+	var alive context.Context
+	// An agent can call before its driver has returned.
+	if err := c.s.await(ctx, &a.changed, func(tx *txn) (bool, error) {
+		box, alive = a.box, a.alive
+		return box != nil, tx.check(c.caller)
+	}); err != nil {
+		return sandbox.Outcome{}, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(alive, cancel)()
+	outcome, err := box.Exec(ctx, command)
+	if err != nil {
+		return outcome, fmt.Errorf("the command did not run to its end: %w", err)
+	}
+	return outcome, c.s.checkSize(alive, a, d)
+}
