@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 	"unsafe"
@@ -46,10 +47,12 @@ func begin(ctx context.Context, t *testing.T, spec sandbox.Spec, box sandbox.San
 	started := filepath.Join(spec.Workspace, "started")
 	must(t, os.RemoveAll(started))
 	ended := make(chan error, 1)
-	go func() {
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() {
 		_, err := box.Exec(ctx, script(first+escape+"sleep 600"))
 		ended <- err
-	}()
+	})
 	for giveUp := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
 		if _, err := os.Stat(started); err == nil {
 			return ended
@@ -149,10 +152,9 @@ func (p program) meddle() error {
 func stopEndsCommand(t *testing.T, s Subject) {
 	spec := s.Workshop(t)
 	box := s.Start(t, spec)
-	ended := begin(t.Context(), t, spec, box, "")
+	begin(t.Context(), t, spec, box, "")
 	must(t, box.Stop(t.Context(), patience))
 	wantExit(t, Wait(t, box), 0, sandbox.Stopped, "goodbye")
-	<-ended
 }
 
 func hogDiesAlone(t *testing.T, s Subject) {
@@ -185,6 +187,7 @@ func agentHogsToo(t *testing.T, s Subject) {
 
 func forksHarmNobody(t *testing.T, s Subject) {
 	spec := s.Workshop(t)
+	spec.Env[envAction] = "hold, then use threads"
 	box := s.Start(t, spec)
 	// Each shell forks until it is refused, and the first outlasts them all.
 	bomb := script(`bomb() { test $1 = 0 || for i in 1 2; do bomb $(($1-1)) & done; exec sleep 600; }; bomb 9 & exec sleep 600`)
@@ -195,8 +198,7 @@ func forksHarmNobody(t *testing.T, s Subject) {
 	WantPrinted(t, box, sleepers, "")
 
 	// The agent can finish while a command holds every id.
-	ended := begin(t.Context(), t, spec, box, fmt.Sprintf(
-		"(for i in $(seq %d); do sleep 600 & done) || true; : >started; exec sleep 600; ", Limits.PIDs))
+	begin(t.Context(), t, spec, box, fmt.Sprintf(
+		"(for i in $(seq %d); do sleep 600 & done) || true; sleep 600 & : >started; exec sleep 600; ", Limits.PIDs))
 	s.wantUnharmed(t, spec, box)
-	<-ended
 }

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -29,10 +30,11 @@ const (
 
 // Bounds on what Program takes where nothing stops it.
 const (
-	floodBytes = 24 << 20
-	hogBytes   = 512 << 20
-	maxForks   = 200
-	children   = 2
+	floodBytes  = 24 << 20
+	hogBytes    = 512 << 20
+	maxForks    = 200
+	children    = 2
+	busyThreads = 6
 )
 
 // Program is the agent that the suite runs. The command testagent is the same
@@ -65,6 +67,14 @@ func (p program) act(ctx context.Context) error {
 	case "hold":
 		_ = p.hold(ctx) // being told to stop is no failure
 		return p.say("goodbye")
+	case "hold, then use threads":
+		err := p.hold(ctx)
+		var calls sync.WaitGroup
+		for range busyThreads {
+			calls.Go(func() { _ = syscall.Nanosleep(new(syscall.NsecToTimespec(1e8)), nil) })
+		}
+		calls.Wait()
+		return errors.Join(err, p.say("goodbye"))
 	case "hold, then copy":
 		if err := p.hold(ctx); err != nil {
 			return err
