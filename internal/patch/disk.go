@@ -139,10 +139,10 @@ func (w *writing) prepare(name, staged string, b Blob) error {
 	if !kept {
 		old = w.home
 	}
-	switch {
-	case b.Mode == Absent:
+	switch b.Mode {
+	case Absent:
 		return nil
-	case b.Mode == Link:
+	case Link:
 		err = w.top.Symlink(b.Data, staged)
 	default:
 		err = w.create(staged, b, old.Mode, kept)

@@ -47,9 +47,9 @@ func Make(path string, before, after Blob) string {
 	switch {
 	case before.Data == after.Data: // an empty file comes or goes
 	case isText(before.Data) && isText(after.Data):
-		fmt.Fprintf(&out, "--- %s\n+++ %s\n", a, b)
-		unified := diff.Diff("a", []byte(before.Data), "b", []byte(after.Data))
-		out.Write(unified[bytes.Index(unified, []byte("@@")):])
+		// Its first line is a header of another format than git's.
+		_, unified, _ := bytes.Cut(diff.Diff(a, []byte(before.Data), b, []byte(after.Data)), []byte("\n"))
+		out.Write(unified)
 	default:
 		writeBinary(&out, after.Data)
 	}

@@ -190,7 +190,7 @@ func TestAPatchCannotReachOutside(t *testing.T) {
 func TestMalformedPatchesAreRefused(t *testing.T) {
 	text, bomb := Make("f", Blob{}, Blob{Regular, "a\nb\n"}), Make("f", Blob{}, Blob{Regular, strings.Repeat("\x00", 1<<20)})
 	for _, patch := range []string{
-		"hello\n", text[:len(text)-3], text[:len(text)-1], text[:strings.Index(text, "---")], text + "+c\n", "diff --git a/f b/f\n",
+		"hello\n", text[:len(text)-3], text[:len(text)-1], strings.Split(text, "---")[0], text + "+c\n", "diff --git a/f b/f\n",
 		strings.Replace(text, "100644", "160000", 1), "diff --git a/f b/g\nrename from f\nrename to g\n",
 		strings.Replace(bomb, "1048576", "10", 1), strings.Replace(bomb, "1048576", "999999999999", 1), bomb[:len(bomb)-20],
 	} {

@@ -93,7 +93,7 @@ func (x *Export) track(dir nofollow.Dir, p place) {
 	// Without an index, the ignore files alone decide.
 	index, _ := git.ReadFile("index", maxIndexBytes)
 	hashBytes := sha1.Size
-	if config, _ := git.ReadFile("config", ignore.MaxBytes); usesSHA256.Match(config) {
+	if config, _ := git.ReadFile("config", maxIndexBytes); usesSHA256.Match(config) {
 		hashBytes = sha256.Size
 	}
 	for rel := range indexPaths(index, hashBytes) {

@@ -60,11 +60,10 @@ func (v *visit) withIgnoreFile(rules *ignore.Rules, dir nofollow.Dir, p place) *
 }
 
 func (v *visit) withFile(rules *ignore.Rules, p place, dir nofollow.Dir, name string) *ignore.Rules {
-	if info, err := dir.Stat(name); err != nil || !info.Mode.IsRegular() || v.veil.hidesFile(info) {
+	if !v.shows(dir, name) {
 		return rules
 	}
-	text, _ := dir.ReadFile(name, ignore.MaxBytes) // as for git, an unreadable file has no patterns
-	return rules.With(p.path, text)
+	return v.ignores.Load(rules, p.path, dir, name)
 }
 
 // above calls use with each folder from the root down to the one that holds p,

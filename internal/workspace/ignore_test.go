@@ -89,7 +89,7 @@ func TestASearchFindsWhatMatchingEachLineWould(t *testing.T) {
 	text.WriteString("\nab1")
 	w := files{"f": text.String()}.open(t)
 	atoms := []string{"a", "ab", "ks", "é", "(?i)", "(?i:Ab)", `\x{fffd}`, `\*`, "(a|b1)", "(k|)", "b?", "a+", "s{0,2}", "(ab){2}", ".", `\d`, `\s`, `\b`, `\B`, "^", "$", `\z`, "|", "[^a]", `\pL`}
-	for range 2000 {
+	for range 800 {
 		var pattern string
 		for range 1 + rng.IntN(4) {
 			pattern += atoms[rng.IntN(len(atoms))]

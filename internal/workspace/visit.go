@@ -15,6 +15,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/clip"
 	"navrad/internal/suggest"
+	"navrad/internal/workspace/ignore"
 	"navrad/internal/workspace/nofollow"
 )
 
@@ -32,10 +33,11 @@ var (
 // visit is a workspace held open for one call.
 type visit struct {
 	*Workspace
-	dir    nofollow.Dir
-	veil   veil
-	reader *ifc.Reader
-	buffer *bufio.Reader
+	dir     nofollow.Dir
+	veil    veil
+	reader  *ifc.Reader
+	buffer  *bufio.Reader
+	ignores ignore.Loader
 }
 
 func (w *Workspace) visit(reader *ifc.Reader) (*visit, error) {

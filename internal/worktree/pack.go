@@ -49,7 +49,8 @@ func newPack(path string) (*pack, error) {
 func (p *pack) add(kind objectKind, h hash, size int64, content io.Reader) (int64, error) {
 	room := blocks.Get().(*block)
 	defer blocks.Put(room)
-	buf := append(room[:0], byte(kind)<<4|byte(size&0xf))
+	buf := room[:1]
+	buf[0] = byte(kind)<<4 | byte(size&0xf)
 	if size > 0xf {
 		buf[0] |= 0x80
 		buf = binary.AppendUvarint(buf, uint64(size>>4))

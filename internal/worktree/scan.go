@@ -38,6 +38,7 @@ type scan struct {
 	wanted  map[string]bool // paths that count even if ignored, and their folders
 	seen    map[string]bool // wanted leaves, and folders that could not be entered
 	folders map[string]folder
+	ignores ignore.Loader
 }
 
 // suspect is a path that may not be as it is in the snapshot.
@@ -93,9 +94,8 @@ func (s *scan) want(name string) {
 }
 
 func (s *scan) enter(dir nofollow.Dir, name string, f folder) {
-	if info, err := dir.Stat(ignore.File); err == nil && info.Mode.IsRegular() && !f.ignored {
-		text, _ := dir.ReadFile(ignore.File, ignore.MaxBytes) // as for git, an unreadable file has no patterns
-		f.rules = f.rules.With(name, text)
+	if !f.ignored {
+		f.rules = s.ignores.Load(f.rules, name, dir, ignore.File)
 	}
 	s.folders[name] = f
 }

@@ -94,14 +94,18 @@ type clump struct {
 }
 
 func (s *survey) add(e workspace.Entry) error {
-	if _, withheld := errors.AsType[*workspace.WithheldError](e.Err); withheld {
+	switch _, withheld := errors.AsType[*workspace.WithheldError](e.Err); {
+	case e.Err == nil:
+		return s.take(e)
+	case withheld:
 		s.withheld++
-		return nil
-	}
-	if e.Err != nil {
+	default:
 		s.leaveOut(e, e.Err.Error())
-		return nil
 	}
+	return nil
+}
+
+func (s *survey) take(e workspace.Entry) error {
 	if e.Ignored = e.Ignored || patch.CheckPath(e.Path) != nil; !e.Ignored {
 		s.entries = append(s.entries, e)
 		if s.size = s.size.plus(sizeOf(e.Info)); !s.size.within(s.bound) {

@@ -23,8 +23,8 @@ import (
 const poem = "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n11\n12\n13\n14\n15\n"
 
 // work makes a tree, writes files in it as a command would, and returns its diff.
-func (f *fixture) work(changes files, patches ...Patch) Diff {
-	tree := f.tree(patches...)
+func (f *fixture) work(changes files) Diff {
+	tree := f.tree()
 	changes.Write(f, tree.Dir())
 	return f.diff(tree)
 }
@@ -73,7 +73,7 @@ func TestWorkBuildsOnWork(t *testing.T) {
 	if _, ok := errors.AsType[*patch.ConflictError](err); !ok {
 		t.Errorf("got %T", err)
 	}
-	if _, err := f.Pool.Tree("clash"); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := f.Tree("clash"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("a clash left a tree: %v", err)
 	}
 	if _, err := f.Create(t.Context(), "team/1", base, nil); !errors.Is(err, fs.ErrExist) {

@@ -7,14 +7,7 @@ import (
 	"strings"
 )
 
-const (
-	// File is the name of the files that hold patterns.
-	File = ".gitignore"
-	// MaxBytes is the size of the largest that is worth reading.
-	MaxBytes = 256 << 10
-
-	anyDepth = "**"
-)
+const anyDepth = "**"
 
 // Rules is the patterns in force in some folder. It never changes, and nil
 // ignores nothing.
@@ -138,7 +131,7 @@ func parse(line string) (p pattern, ok bool) {
 	for strings.HasSuffix(line, " ") && !strings.HasSuffix(line, `\ `) {
 		line = line[:len(line)-1]
 	}
-	if strings.HasPrefix(line, "#") {
+	if strings.HasPrefix(line, "#") || len(line) > maxLineBytes {
 		return p, false
 	}
 	line, p.negated = strings.CutPrefix(line, "!")
