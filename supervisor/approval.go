@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"navrad/internal/clip"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
 )
@@ -35,6 +36,9 @@ type ask struct {
 
 // askOperator is a run's teamrun.Approver. No token can answer it.
 func (s *Supervisor) askOperator(ctx context.Context, r *run, approval teamrun.Approval) error {
+	if approval.TaskID != "" { // every task of a run may be waiting
+		approval.Objective = clip.Marked(approval.Objective, 1<<10)
+	}
 	a := &ask{Pending{RunID: r.id, TeamID: r.team.id, Approval: approval}, make(chan error, 1)}
 	s.apply(func(tx *txn) {
 		if approval.TaskID == "" && !r.Options.RequirePlanApproval {

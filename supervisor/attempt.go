@@ -62,12 +62,13 @@ type attempt struct {
 	pause     bool // signals, acted on at its next model call
 	interrupt bool
 
-	task    string
-	kind    string // of task, for the model's statistics
-	model   *model.Model
-	calling bool    // a model call is in flight, or waiting for tokens
-	bias    float64 // how far its last prompt exceeded the estimate, as a ratio
-	fault   string  // why its last model call was of no use
+	task       string
+	taskTokens int    // an estimate
+	kind       string // of task, for the model's statistics
+	model      *model.Model
+	calling    bool    // a model call is in flight, or waiting for tokens
+	bias       float64 // how far its last prompt exceeded the estimate, as a ratio
+	fault      string  // why its last model call was of no use
 
 	conversation []chat.Message // as far as the gateway has seen it
 	progress     progress

@@ -36,9 +36,9 @@ func (s *Supervisor) brief(ctx context.Context, a *attempt, claims token.Claims)
 		return sandbox.Spec{}, err
 	}
 	s.opts.Models.Refresh(ctx)
-	kind := model.Kind(work.Task)
+	kind, size := model.Kind(work.Task), estimate(work.Task)
 	if _, err := s.transact(func(tx *txn) error {
-		a.task, a.kind = work.Task, kind
+		a.task, a.taskTokens, a.kind = work.Task, size, kind
 		if err := tx.chooseModel(a); err != nil {
 			return err
 		}

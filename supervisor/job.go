@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"navrad/internal/chat"
 	"navrad/internal/limits"
 	"navrad/internal/store"
 	"navrad/supervisor/teamrun"
@@ -26,6 +27,27 @@ type worker struct {
 	s      *Supervisor
 	member *member
 	run    *run // nil if the run is not the daemon's own
+}
+
+// role is a run's planner or synthesizer: whoever has that name when the job
+// comes, or else the lead's stand-in.
+type role struct {
+	s    *Supervisor
+	run  *run
+	name string
+}
+
+func (r role) Work(ctx context.Context, job teamrun.Job) (teamrun.Result, error) {
+	var m *member
+	r.s.apply(func(tx *txn) {
+		t := r.run.team
+		if m = t.byName[r.name]; m != nil && !m.Removed {
+			return
+		} else if m = t.standIn; m == nil {
+			m = tx.enrol(t, t.standInHire(), job.Prompt.Label, r.run.id)
+		}
+	})
+	return worker{r.s, m, r.run}.Work(ctx, job)
 }
 
 // Member returns a teammate for use in a run of the caller's own making. Access: LeadsOnly.
@@ -56,24 +78,28 @@ func (w worker) Work(ctx context.Context, job teamrun.Job) (teamrun.Result, erro
 	}
 
 	var a *attempt
+	size := estimate(job.Prompt.Body)
 	if _, err := s.transact(func(tx *txn) (err error) {
 		if err = ctx.Err(); err == nil {
-			a, err = w.assign(tx, key, &job)
+			a, err = w.assign(tx, key, &job, size)
 		}
 		return err
 	}); err != nil {
 		return teamrun.Result{}, err
 	}
 	defer context.AfterFunc(ctx, func() {
-		s.apply(func(tx *txn) {
-			tx.stop(a, failure(reasonTerminated, "its run took the task back").because(context.Cause(ctx).Error()))
-		})
+		// The cause is not passed on: it may quote another task, under another label.
+		v := failure(reasonTerminated, "its run took the task back")
+		if errors.Is(context.Cause(ctx), teamrun.ErrClaimTimedOut) {
+			v.why = "its claim on the task timed out"
+		}
+		s.apply(func(tx *txn) { tx.stop(a, v) })
 	})()
 	w.follow(a, job)
 	return w.result(context.WithoutCancel(ctx), a.AttemptID)
 }
 
-func (w worker) assign(tx *txn, key string, job *teamrun.Job) (*attempt, error) {
+func (w worker) assign(tx *txn, key string, job *teamrun.Job, size int) (*attempt, error) {
 	m := w.member
 	switch err := m.team.accepting(tx.now); {
 	case tx.closing:
@@ -85,6 +111,10 @@ func (w worker) assign(tx *txn, key string, job *teamrun.Job) (*attempt, error) 
 	case job.Prompt.Label.Confidentiality > m.clearance():
 		return nil, fmt.Errorf("the teammate has locality remote, and its task is labelled %s: use one with locality local or auto", job.Prompt.Label.Confidentiality)
 	}
+	// Or a long plan would start a sandbox for each task, only to refuse its first call.
+	if _, _, err := afford(m.team.purses(tx.now), size+m.overhead, minReply); err != nil {
+		return nil, failure(reasonBudget, err.Error()).err()
+	}
 	a := m.newAttempt(job.Prompt.Label)
 	a.Job, a.job, a.run, a.grant = key, job, w.run, m.grantFor(job)
 	sender := operator
@@ -94,6 +124,8 @@ func (w worker) assign(tx *txn, key string, job *teamrun.Job) (*attempt, error) 
 	tx.assign(a, job.Prompt.Body, sender)
 	return a, nil
 }
+
+func estimate(text string) int { return chat.Message{Content: text}.Estimate() }
 
 // grantFor is m's grant, with the board and mail tools as far as job's run has them on.
 func (m *member) grantFor(job *teamrun.Job) token.Grant {
@@ -122,7 +154,7 @@ func (w worker) follow(a *attempt, job teamrun.Job) {
 	for held, ended := false, false; !ended; job.Hold(held) {
 		_ = w.s.await(context.Background(), &a.changed, func(*txn) (bool, error) {
 			was := held
-			held = a.member.Blueprint != nil || slices.Contains([]state{queued, starting, paused}, a.state())
+			held = a.member.Blueprint != nil || a.state() != running
 			if ended = !a.EndedAt.IsZero(); ended && w.run.driven() && w.run.working[job.Task.ID] == a {
 				delete(w.run.working, job.Task.ID)
 			}
@@ -140,7 +172,7 @@ func (w worker) result(ctx context.Context, id store.AttemptID) (teamrun.Result,
 		return teamrun.Result{}, err
 	}
 	result := teamrun.Result{Text: teamrun.Text{Body: o.output, Label: o.Label}, Tokens: o.Tokens, Artifact: o.Patch, Next: o.Next}
-	if state(o.State) == failed {
+	if o.Reason != "" { // an interrupted attempt is done, but its task is not
 		return result, failure(o.Reason, o.Error).because(o.Cause).err()
 	}
 	return result, nil

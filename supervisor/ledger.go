@@ -57,13 +57,8 @@ type reservation struct {
 // only if nothing that they give back would be enough.
 func (c *modelCall) reserve(tx *txn, prompt, most int) (reply int, err error) {
 	purses := c.attempt.member.team.purses(tx.now)
-	reply, c.squeezedBy = most, ""
-	for _, p := range purses {
-		if p.left-prompt < min(most, minReply) {
-			return 0, fmt.Errorf("out of tokens: the next call needs about %d, and %d are left of %s", prompt+minReply, max(p.left, 0), p.name)
-		} else if p.left-prompt < reply {
-			reply, c.squeezedBy = p.left-prompt, p.name
-		}
+	if reply, c.squeezedBy, err = afford(purses, prompt, most); err != nil {
+		return 0, err
 	}
 
 	// No call passes an older one at the purse that it waits for, or small calls
@@ -91,6 +86,20 @@ func (c *modelCall) reserve(tx *txn, prompt, most int) (reply int, err error) {
 		*p.reserved += c.amount
 	}
 	return reply, nil
+}
+
+// afford returns the longest reply, up to most, that purses could pay for after a
+// prompt, and the purse that makes it shorter than that, if one does.
+func afford(purses []purse, prompt, most int) (reply int, squeezedBy string, err error) {
+	reply = most
+	for _, p := range purses {
+		if p.left-prompt < min(most, minReply) {
+			return 0, "", fmt.Errorf("out of tokens: the next call needs about %d, and %d are left of %s", prompt+minReply, max(p.left, 0), p.name)
+		} else if p.left-prompt < reply {
+			reply, squeezedBy = p.left-prompt, p.name
+		}
+	}
+	return reply, squeezedBy, nil
 }
 
 func (c *modelCall) leaveLine(tx *txn) {

@@ -86,6 +86,9 @@ func (c *modelCall) clear(tx *txn) (bool, error) {
 	if !c.entered && a.calling {
 		return false, nil // a slot is for one request at a time
 	}
+	if !c.entered && a.Calls == 0 && a.job != nil {
+		a.member.overhead = max(c.estimate-a.taskTokens, 0)
+	}
 	c.entered, a.calling, a.conversation = true, true, c.request.Messages
 	if a.model == nil {
 		return false, refusal("the attempt has not started")

@@ -46,11 +46,13 @@ func (s *Supervisor) restore(ctx context.Context) error {
 		for _, t := range teams {
 			if t.lead != nil {
 				tx.shutDown(t, failure(reasonShutdown, "the attempt that led this subteam ended"), "")
+			} else if t.Transient {
+				tx.shutDown(t, failure(reasonShutdown, "the command that it worked for has exited"), "")
 			} else if !t.closed() {
 				tx.watchDeadline(t)
 			}
 			if t.run.open() {
-				if t.run.tasks = boards[t.run.ID]; !s.opts.Transient {
+				if t.run.tasks = boards[t.run.ID]; !s.opts.Transient || t.closed() {
 					tx.drive(t.run)
 				}
 			}

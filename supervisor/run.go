@@ -100,9 +100,7 @@ func (tx *txn) begin(c *Call, t *team, req RunRequest, notes ...string) *run {
 			*name = role
 		}
 	}
-	if !req.Flow && (req.Synthesizer == "" || req.Planner == "" && len(req.Plan) == 0) {
-		tx.enrol(t, t.standInHire(), label, actor)
-	}
+	t.standIn = nil // the last run's has that run's label
 	tx.lastRun++
 	r := tx.linkRun(store.Run{ID: tx.lastRun, Team: t.ID, Procedure: req.Procedure, TokensBefore: t.TokensUsed}, t)
 	r.State = teamrun.State{
@@ -119,10 +117,15 @@ func (tx *txn) begin(c *Call, t *team, req RunRequest, notes ...string) *run {
 // team is, so that a run sends nothing where its members would not.
 func (t *team) standInHire() store.Hire {
 	settings := store.Settings{Model: auto, Locality: config.Local, Grant: token.Grant{Operations: []string{}, Tools: []string{}}}
-	if slices.ContainsFunc(t.members, func(m *member) bool { return m.Locality != config.Local }) {
+	if slices.ContainsFunc(t.members, func(m *member) bool { return !allLocal(m.Hire) }) {
 		settings.Locality = auto
 	}
 	return store.Hire{Name: leadName, Settings: settings}
+}
+
+func allLocal(hire store.Hire) bool {
+	return hire.Locality == config.Local ||
+		hire.Blueprint != nil && !slices.ContainsFunc(hire.Blueprint.Members, func(inner store.Hire) bool { return !allLocal(inner) })
 }
 
 func (tx *txn) linkRun(record store.Run, t *team) *run {
@@ -171,16 +174,8 @@ func (tx *txn) configure(r *run) teamrun.Config {
 	cfg := teamrun.Config{ID: r.id, Options: &options, Store: runStore{s, r}, Bus: mailbox{s, t}}
 
 	cfg.Approve = func(ctx context.Context, a teamrun.Approval) error { return s.askOperator(ctx, r, a) }
-	if t.standIn != nil {
-		cfg.LeadAgent = worker{s, t.standIn, r}
-	}
-	if m := t.byName[r.Planner]; m != nil {
-		cfg.PlannerAgent = worker{s, m, r}
-	}
-	if m := t.byName[r.Synthesizer]; m != nil {
-		cfg.SynthesizerAgent = worker{s, m, r}
-	}
-	if len(r.Plan) > 0 || len(r.tasks) > 0 {
+	cfg.PlannerAgent, cfg.SynthesizerAgent = role{s, r, r.Planner}, role{s, r, r.Synthesizer}
+	if len(r.Plan) > 0 {
 		cfg.Planner = teamrun.Fixed(r.Plan...)
 	}
 	if r.Flow {
@@ -260,10 +255,10 @@ func (r *run) flexible() error {
 	return nil
 }
 
-// join and leave keep the members of r, which may be nil, in step with its team's.
+// join and leave keep the takers of r, which may be nil, in step with its team's members.
 // The engine refuses only what the team already has, or one who takes no tasks.
 func (r *run) join(s *Supervisor, m *member) {
-	if r.driven() {
+	if r.driven() && m.Name != r.Planner && m.Name != r.Synthesizer {
 		_ = r.engine.Add(s.cast(m, r))
 	}
 }

@@ -37,7 +37,8 @@ type Options struct {
 	Trees      *worktree.Pool
 	Log        *zap.Logger
 
-	// Transient leaves the stored teams' queued messages and runs for a daemon that will stay.
+	// Transient is for a daemon that lives for one job. It leaves the stored teams'
+	// queued messages and runs for one that will stay, and its own teams end with it.
 	Transient bool
 }
 

@@ -46,7 +46,7 @@ func (c *Call) CreateTeam(ctx context.Context, req TeamRequest) (TeamInfo, error
 func (tx *txn) draft(c *Call, req TeamRequest, dir string) (record store.Team, err error) {
 	record = store.Team{
 		ID: tx.lastTeam + 1, Name: req.Name, Description: req.Description, Workspace: dir,
-		Origin: tx.stamp(c), CreatedAt: tx.now,
+		Origin: tx.stamp(c), CreatedAt: tx.now, Transient: tx.opts.Transient,
 	}
 	if a := c.caller.attempt; a != nil {
 		record.LeadMember = a.member.ID

@@ -72,6 +72,7 @@ type member struct {
 
 	attempts []*attempt    // not yet ended; only the first, and those that overlap, can have started
 	last     store.Attempt // the one whose result stands, if LastEnded is set
+	overhead int           // the tokens in its last job's first prompt, apart from the task
 	givenTo  []string      // the identities of the leads that have had that result
 }
 
@@ -199,7 +200,7 @@ func (t *team) authority() token.Grant {
 
 // member finds a teammate. Its error lists the names that r may see.
 func (t *team) member(name string, r *ifc.Reader) (*member, error) {
-	if m := t.byName[name]; m != nil && !m.Removed && m != t.standIn {
+	if m := t.byName[name]; m != nil && !m.Removed && name != leadName {
 		return m, nil
 	}
 	if len(t.members) == 0 {

@@ -10,10 +10,10 @@ import (
 // Sighting is the operator's view of a run, with no outputs but its answer.
 type Sighting struct {
 	Run
-	Revision int       `json:"revision"` // rises with each change to the run
-	Pending  []Pending `json:"pending,omitempty"`
-	Mode     string    `json:"mode"`   // where its teammates run
-	Models   []string  `json:"models"` // those that they use now, or used last
+	Revision int       `json:"revision"`          // rises with each change to the run
+	Pending  []Pending `json:"pending,omitempty"` // in its subteams' runs too
+	Mode     string    `json:"mode"`              // where its teammates run
+	Models   []string  `json:"models"`            // those that they use now, or used last
 	Warnings []string  `json:"warnings,omitempty"`
 }
 
@@ -56,7 +56,11 @@ func (s *Supervisor) Watch(ctx context.Context, req WatchRequest) (Sighting, err
 		Revision: seen.revision, Mode: isolation.Mode, Warnings: isolation.Notes,
 	}
 	s.apply(func(*txn) {
-		sighting.Pending = r.pending()
+		for _, t := range r.team.openTree() {
+			if t.run != nil {
+				sighting.Pending = append(sighting.Pending, t.run.pending()...)
+			}
+		}
 		for _, m := range r.team.staff() {
 			if name := m.snapshot(isolation).Model; name != auto && !slices.Contains(sighting.Models, name) {
 				sighting.Models = append(sighting.Models, name)
@@ -64,18 +68,6 @@ func (s *Supervisor) Watch(ctx context.Context, req WatchRequest) (Sighting, err
 		}
 	})
 	return sighting, nil
-}
-
-// OperatorRuns counts the operator's runs that are under way.
-func (s *Supervisor) OperatorRuns() (n int) {
-	s.apply(func(tx *txn) {
-		for _, t := range tx.accountOf(operator).teams {
-			if t.run.driven() {
-				n++
-			}
-		}
-	})
-	return n
 }
 
 // inspectRun is Inspect for a run.

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,7 +41,7 @@ func (f runFlags) host(in invocation) (*host, error) {
 	if slices.ContainsFunc(models, func(m supervisor.ModelCard) bool { return m.Locality == config.Local || !f.local }) {
 		return h, nil
 	}
-	if err = errors.Join(err, h.close(in)); err != nil {
+	if err = errors.Join(err, h.close()); err != nil {
 		return nil, err
 	}
 	in.remark(scriptedNotice, f.fallbackScript)
@@ -53,9 +51,10 @@ func (f runFlags) host(in invocation) (*host, error) {
 func (f runFlags) attach(in invocation, script string) (*host, error) {
 	const patience, pause = 30 * time.Second, 100 * time.Millisecond
 	for began := time.Now(); ; time.Sleep(pause) {
-		_, err := admin.Pending.Call(in.ctx, in.state().AdminSocket(), struct{}{})
+		// Another command's daemon has that command's models and folder, and its life.
+		transient, err := admin.Transient.Call(in.ctx, in.state().AdminSocket(), struct{}{})
 		switch {
-		case err == nil && script == "":
+		case err == nil && script == "" && !transient:
 			dir, _, err := f.chooseWorkspace(in, false)
 			return &host{socket: in.state().AdminSocket(), workspace: dir}, err
 		case err != nil && !errors.Is(err, admin.ErrDown):
@@ -114,31 +113,10 @@ func (f runFlags) chooseWorkspace(in invocation, own bool) (dir string, roots []
 	return "", roots, nil
 }
 
-// close stops a daemon that was started for the job, once the runs that others
-// have since given it are over.
-func (h *host) close(in invocation) error {
+// close stops a daemon that was started for the job.
+func (h *host) close() error {
 	if h.own == nil {
 		return nil
 	}
-	if n := h.own.Supervisor.OperatorRuns(); n > 0 && in.ctx.Err() == nil {
-		in.remark("Staying up for %d other runs. Interrupt to leave them until the daemon next starts.", n)
-		for n > 0 && sleep(in.ctx, refresh) {
-			n = h.own.Supervisor.OperatorRuns()
-		}
-		sleep(in.ctx, 4*refresh) // for their commands to fetch the answers
-	}
-	if err := errors.Join(h.own.Close(), os.RemoveAll(h.scratch)); err != nil {
-		return fmt.Errorf("stop the daemon: %w", err)
-	}
-	return nil
-}
-
-// sleep reports whether all of d passed.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return errors.Join(h.own.Close(), os.RemoveAll(h.scratch))
 }

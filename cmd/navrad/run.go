@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -72,6 +74,9 @@ func (c *cli) run() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("team", "flow", "write")
 	cmd.MarkFlagsMutuallyExclusive("script", "fallback-script")
 	return c.query(cmd, func(in invocation) (err error) {
+		var stop context.CancelFunc
+		in.ctx, stop = signal.NotifyContext(in.ctx, syscall.SIGHUP) // its terminal has gone
+		defer stop()
 		order, err := f.order(in)
 		if err != nil {
 			return err
@@ -80,7 +85,7 @@ func (c *cli) run() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, h.close(in)) }()
+		defer func() { err = errors.Join(err, h.close()) }()
 		if order.Workspace = h.workspace; in.ctx.Err() != nil {
 			return errors.New("interrupted")
 		}
@@ -157,7 +162,7 @@ type watcher struct {
 	yes     bool
 	display *display
 
-	asked    map[string]bool     // by task ID
+	asked    map[string]bool     // by subject
 	question *supervisor.Pending // that the terminal is being asked
 	answers  chan string
 }
@@ -186,7 +191,7 @@ func (w *watcher) follow(started supervisor.Flow) (seen supervisor.Sighting, err
 
 // step shows where the run stands, and deals with what waits for approval.
 func (w *watcher) step(ctx context.Context, seen supervisor.Sighting) error {
-	if q := w.question; q != nil && slices.ContainsFunc(seen.Pending, func(p supervisor.Pending) bool { return p.TaskID == q.TaskID }) {
+	if q := w.question; q != nil && slices.ContainsFunc(seen.Pending, func(p supervisor.Pending) bool { return subject(p) == subject(*q) }) {
 		select {
 		case line := <-w.answers:
 			w.question = nil
@@ -198,12 +203,12 @@ func (w *watcher) step(ctx context.Context, seen supervisor.Sighting) error {
 	}
 	w.question = nil
 	w.display.show(seen)
-	at := slices.IndexFunc(seen.Pending, func(p supervisor.Pending) bool { return !w.asked[p.TaskID] })
+	at := slices.IndexFunc(seen.Pending, func(p supervisor.Pending) bool { return !w.asked[subject(p)] })
 	if at < 0 {
 		return nil
 	}
 	p := seen.Pending[at]
-	w.asked[p.TaskID] = true
+	w.asked[subject(p)] = true
 	w.display.say("%s", describePending(p))
 	switch _, interactive := terminalSize(os.Stdin); {
 	case w.yes:

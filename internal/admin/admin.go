@@ -33,22 +33,24 @@ const (
 	Release    Verb[supervisor.Target, supervisor.Target]     = "/release"
 	Retire     Verb[string, struct{}]                         = "/retire" // a revoked lead token's ID
 
-	Launch  Verb[tools.Order, supervisor.Flow]                 = "/launch"
-	Watch   Verb[supervisor.WatchRequest, supervisor.Sighting] = "/watch"
-	Pending Verb[struct{}, []supervisor.Pending]               = "/pending"
-	Decide  Verb[supervisor.Decision, supervisor.Pending]      = "/decide"
-	Stop    Verb[string, supervisor.Closure]                   = "/stop" // a team's ID
-	Diff    Verb[store.PatchQuery, supervisor.Diff]            = "/diff"
-	Models  Verb[struct{}, []supervisor.ModelCard]             = "/models"
+	Transient Verb[struct{}, bool]                               = "/transient" // whether the daemon lives for one job
+	Launch    Verb[tools.Order, supervisor.Flow]                 = "/launch"
+	Watch     Verb[supervisor.WatchRequest, supervisor.Sighting] = "/watch"
+	Pending   Verb[struct{}, []supervisor.Pending]               = "/pending"
+	Decide    Verb[supervisor.Decision, supervisor.Pending]      = "/decide"
+	Stop      Verb[string, supervisor.Closure]                   = "/stop" // a team's ID
+	Diff      Verb[store.PatchQuery, supervisor.Diff]            = "/diff"
+	Models    Verb[struct{}, []supervisor.ModelCard]             = "/models"
 )
 
 // Handler serves the verbs.
-func Handler(sup *supervisor.Supervisor, door *tools.Door) http.Handler {
+func Handler(sup *supervisor.Supervisor, door *tools.Door, transient bool) http.Handler {
 	mux := http.NewServeMux()
 	Inspect.serve(mux, sup.Inspect)
 	Transcript.serve(mux, sup.Transcript)
 	Release.serve(mux, sup.Release)
 	Retire.serve(mux, func(ctx context.Context, lead string) (struct{}, error) { return struct{}{}, sup.Retire(ctx, lead) })
+	Transient.serve(mux, func(context.Context, struct{}) (bool, error) { return transient, nil })
 	Launch.serve(mux, door.Launch)
 	Watch.serve(mux, sup.Watch)
 	Pending.serve(mux, func(context.Context, struct{}) ([]supervisor.Pending, error) { return sup.Pending(), nil })

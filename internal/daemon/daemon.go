@@ -130,7 +130,7 @@ func (d *Daemon) start(ctx context.Context) error {
 		return err
 	}
 	d.Supervisor, d.Door = sup, tools.New(tools.Parts{Supervisor: sup, Store: parts.Store, Personas: parts.Personas, Recipes: parts.Recipes, Upstream: servers})
-	d.serve(operator, admin.Handler(sup, d.Door))
+	d.serve(operator, admin.Handler(sup, d.Door, d.opts.Transient))
 	gate.Open(gateway.Parts{Leads: registry, Supervisor: sup, Door: d.Door, Version: d.opts.Version, Log: log})
 	log.Info("ready", zap.String("mcp", "http://"+d.Addr.String()+"/mcp"), zap.String("mode", d.Isolation.Mode),
 		zap.String("state", string(d.state)), zap.Strings("workspace", d.cfg.Workspace.Roots))

@@ -71,6 +71,7 @@ func TestAHandoffFlowFollowsItsEdgesUpToMaxHops(t *testing.T) {
 		flow := lead.call("flow_start", "flow_name", "desk", "prompt", "help").at("flow_id").String()
 		front := r.job("front")
 		has(t, front.work.PersonaPrompt, "Greet.", "It is hard")
+		lacks(t, front.tools(), "team_reassign_task")
 		has(t, front.refused("handoff", "target", "closed", "task", "x"), `["back"]`)
 		front.call("handoff", "target", "back", "task", "look deeper")
 		back := r.job("back")
@@ -197,4 +198,41 @@ func TestAMemberThatIsATeamPassesLabelsUpAndSignalsDown(t *testing.T) {
 	inner.answer(inner.call("file_read", "path", ".env").String())
 	r.job("synthesis").answer(canary)
 	is(t, lead.result(team, "readers").pick("status", "withheld"), "done true")
+}
+
+func TestTasksGeneratedAfterAnApprovalNeedTheirOwn(t *testing.T) {
+	r := start(t, setup{puppets: true, rest: agreeable(t).as("scripted"), files: map[string]string{
+		"teams/t.yaml": "members: [{name: a}]\noptions: {require_plan_approval: true}\nplan: [{id: gen, task: x, generates_tasks: true}]\n",
+	}})
+	lead := r.lead()
+	lead.call("ask_t", "objective", "go", "timeout_secs", 0)
+	lead.awaitStatus("run-1", "awaiting_approval")
+	is(t, r.navrad("approve", "run-1").code, 0)
+	r.job("gen").answer(`[{"id": "new", "task": "something else"}]`)
+	lead.awaitStatus("run-1", "awaiting_approval")
+	is(t, r.navrad("approve", "run-1", "--reject").stdout, "refused task new of run-1\n")
+	r.job("synthesis")
+}
+
+func TestOneEscalationCannotMultiplyItsText(t *testing.T) {
+	r, lead, team := puppetRig(t, "")
+	p := r.hire(lead, team, "p")
+	tasks := []any{map[string]any{"mandate": "x", "depends_on": make([]string, 100_000), "approval_required": true}}
+	for range 99 {
+		tasks = append(tasks, map[string]any{"mandate": "x", "approval_required": true})
+	}
+	go p.try("flow_escalate", "mandate", strings.Repeat("word ", 200_000), "tasks", tasks) //nolint:errcheck // it is never answered
+	eventually(t, "every task waits", func() bool { return len(r.daemon.Supervisor.Pending()) == len(tasks) })
+	if size := len(r.navrad("approve").stdout) + len(lead.call("flow_status", "flow_id", "run-1").String()); size > 1<<20 {
+		t.Errorf("the list and the status have %d bytes", size)
+	}
+}
+
+func TestAClaimDoesNotTimeOutWhileItsHolderWaitsForASubteam(t *testing.T) {
+	r, lead, _ := puppetRig(t, "")
+	run := lead.startRun(lead.crew("w"), plan(task("x", "w")), "task_claim_timeout_millis", 1500)
+	x := r.job("x")
+	go x.try("flow_escalate", "mandate", "help") //nolint:errcheck // it is never answered
+	r.job("plan")
+	is(t, lead.call("flow_result", "flow_id", run, "timeout_secs", 2).at("nodes", 0).pick("status", "detail", "reason"), "IN_PROGRESS waiting <nil>")
 }

@@ -66,6 +66,7 @@ func snoop(c *caller, teams ...string) {
 		_, _ = c.try("team_read_messages", "team_id", team, "after", 0)
 		_, _ = c.try("team_send_message", "team_id", team, "toMemberId", "nobody", "content", "hello")
 		_, _ = c.try("team_reassign_task", "team_id", team, "taskId", "none", "toMemberId", "nobody")
+		_, _ = c.try("team_diff", "team_id", team)
 		_, _ = c.try("team_list_tasks", "team_id", team)
 		flow, _ := c.try("flow_status", "flow_id", status.at("run_id").String())
 		for _, node := range append(flow.at("nodes").each("id"), "") {
@@ -76,6 +77,7 @@ func snoop(c *caller, teams ...string) {
 		}
 		for _, name := range append(status.at("members").each("name"), "nobody", "child", "lead") {
 			_, _ = c.try("team_result", "team_id", team, "teammate", name)
+			_, _ = c.try("team_diff", "team_id", team, "teammate", name)
 			_, _ = c.try("team_result", "team_id", team, "teammate", name, "attempt", 1)
 		}
 	}

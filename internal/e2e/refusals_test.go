@@ -77,7 +77,7 @@ func TestACallerReachesOnlyItsOwnTeams(t *testing.T) {
 		"team_remove": {"teammate", "w"}, "team_extend": {"max_tokens", 1}, "team_shutdown": {}, "agent_signal": {"agent_id", "w", "signal", "pause"},
 		"team_status": {}, "team_bb_publish": {"key", "k2", "value", "v"}, "team_bb_read": {"key", "k"}, "team_bb_notifications": {},
 		"file_tree": {}, "file_grep": {"pattern", "x"}, "file_read": {"path", "src/auth.go"},
-		"team_run": {"objective", "x"}, "team_send_message": {"toMemberId", "w", "content", "x"}, "team_broadcast": {"content", "x"},
+		"team_diff": {}, "team_run": {"objective", "x"}, "team_send_message": {"toMemberId", "w", "content", "x"}, "team_broadcast": {"content", "x"},
 		"team_read_messages": {}, "team_list_tasks": {}, "team_claim_task": {"taskId", "a"}, "team_heartbeat_task": {"taskId", "a"},
 		"team_release_task": {"taskId", "a"}, "team_reassign_task": {"taskId", "a", "toMemberId", "w"},
 	}
@@ -88,13 +88,13 @@ func TestACallerReachesOnlyItsOwnTeams(t *testing.T) {
 			has(t, outsider.refused(tool, append(args, "team_id", team)...), "you have no team")
 		}
 	}
-	is(t, len(calls), len(all)-9) // the rest name no team
+	is(t, len(calls), len(all)-14) // the rest name no team
 	is(t, other.call("team_list").at("teams"), "[]")
 	is(t, cousin.call("team_list").at("teams"), "[]")
 	is(t, lead.status(team).pick("members", "blackboard_keys", "budget", "state"), before)
 
 	// Holding the lead's tools does not make a teammate the lead of its own team.
-	for _, tool := range []string{"team_add", "team_run", "team_message", "team_wait", "team_result", "team_remove", "team_extend", "team_shutdown", "agent_signal"} {
+	for _, tool := range []string{"team_add", "team_run", "team_diff", "team_message", "team_wait", "team_result", "team_remove", "team_extend", "team_shutdown", "agent_signal"} {
 		has(t, cousin.refused(tool, calls[tool]...), "only the lead")
 	}
 }

@@ -60,8 +60,11 @@ type setup struct {
 	rest   string // further sections
 	files  map[string]string
 
-	image   string // run this binary in real containers
-	puppets bool   // the test itself plays the teammates
+	image      string // run this binary in real containers
+	tools      bool   // allow an image with a shell, named tools
+	toolsImage string // more lines for it
+	workspace  string // lines for [workspace]
+	puppets    bool   // the test itself plays the teammates
 }
 
 // rig is a daemon in this process.
@@ -83,6 +86,9 @@ func start(t *testing.T, s setup) *rig {
 		r.podman = podmantest.Start(t)
 		server = fmt.Sprintf("podman_socket = %q", r.podman.Socket)
 	}
+	if s.tools {
+		s.rest += fmt.Sprintf("\n[images.tools]\nimage = %q\n%s", r.podman.ImportTools(t), s.toolsImage)
+	}
 	r.cfg = configure(t, r.dir, server+"\n"+s.server, s)
 	if s.image != "" {
 		must(t, daemon.BuildImage(t.Context(), r.cfg, binary(t, s.image), zap.NewNop()))
@@ -102,7 +108,7 @@ func configure(t testing.TB, dir, server string, s setup) *config.Config {
 	for name, text := range s.files {
 		write(t, filepath.Join(dir, name), text)
 	}
-	text := fmt.Sprintf("[server]\ntcp = \"127.0.0.1:0\"\nstate_dir = \"state\"\n%s\n[workspace]\nroots = [\"work\"]\n%s", server, s.rest)
+	text := fmt.Sprintf("[server]\ntcp = \"127.0.0.1:0\"\nstate_dir = \"state\"\n%s\n[workspace]\nroots = [\"work\"]\n%s\n%s", server, s.workspace, s.rest)
 	if _, err := os.Stat(filepath.Join(dir, "core")); err == nil {
 		text = "cognitive_core = \"core\"\n" + text
 	}
@@ -118,7 +124,9 @@ func configure(t testing.TB, dir, server string, s setup) *config.Config {
 }
 
 // getenv keeps the machine's own keys and Ollama out of the tests.
-func getenv(name string) string { return map[string]string{"TEST_KEY": "sk-test-key"}[name] }
+func getenv(name string) string {
+	return map[string]string{"TEST_KEY": "sk-test-key", "PATH": os.Getenv("PATH")}[name]
+}
 
 func (r *rig) boot() {
 	r.t.Helper()

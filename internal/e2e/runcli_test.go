@@ -42,10 +42,12 @@ func TestRunReviewsThisRepositoryInContainers(t *testing.T) {
 
 func TestRunSaysHowItEnded(t *testing.T) {
 	in := install(t, "containerized = false", setup{rest: crewModel(t, "prose").as("scripted"), files: map[string]string{
-		"guarded.yaml":   guardedTeam,
-		"half.yaml":      "members: [{name: w, force_tool_iterations: 0}]\nplan: [{id: ok, task: a}, {id: bad, task: b}]\n",
-		"broken.yaml":    "membres: []\n",
-		"flows/one.yaml": "kind: dag\nname: one\nparameters: {n: {type: integer}}\ntasks: [{id: only, mandate: \"count to {{ n }}\"}]\n",
+		"guarded.yaml":       guardedTeam,
+		"half.yaml":          "members: [{name: w, force_tool_iterations: 0}]\nplan: [{id: ok, task: a}, {id: bad, task: b}]\n",
+		"teams/guarded.yaml": guardedTeam,
+		"outer.yaml":         "members: [{name: g, team: guarded}]\nplan: [{id: top, task: go}]\n",
+		"broken.yaml":        "membres: []\n",
+		"flows/one.yaml":     "kind: dag\nname: one\nparameters: {n: {type: integer}}\ntasks: [{id: only, mandate: \"count to {{ n }}\"}]\n",
 	}})
 	file := func(name string) string { return filepath.Join(in.dir, name) }
 	for _, c := range []struct {
@@ -57,6 +59,7 @@ func TestRunSaysHowItEnded(t *testing.T) {
 		{[]string{"--team", file("half.yaml"), "go"}, 1, "output of ok", "partial: 1 of 2 tasks"},
 		{[]string{"--team", file("guarded.yaml"), "go"}, 1, "", "nobody can give approval"},
 		{[]string{"--team", file("guarded.yaml"), "--yes", "go"}, 0, "output of x", "Approval is needed"},
+		{[]string{"--team", file("outer.yaml"), "--yes", "go"}, 0, "output of x", "Approval is needed"},
 		{[]string{"--team", file("broken.yaml"), "go"}, 1, "", "members"},
 		{[]string{"--flow", "one", "--param", "n=3", "--json"}, 0, `"output":"output of only"`, "count to 3"},
 		{[]string{"--flow", "one", "--param", "n=many"}, 1, "", "many"},
@@ -116,7 +119,7 @@ func TestCtrlCShutsTheTeamDown(t *testing.T) {
 	is(t, podman.Leftovers(t), "[]")
 }
 
-func TestADaemonForOneJobLeavesOthersWorkAloneAndStaysForItsGuests(t *testing.T) {
+func TestADaemonForOneJobKeepsToThatJob(t *testing.T) {
 	model, turns := directed(t)
 	in := install(t, "containerized = false", setup{rest: model.as("scripted"), files: map[string]string{
 		"flows/one.yaml": "kind: handoff\nname: one\nentry: only\nnodes: [{id: only}]\n",
@@ -126,19 +129,24 @@ func TestADaemonForOneJobLeavesOthersWorkAloneAndStaysForItsGuests(t *testing.T)
 	receive(t, turns)
 	daemon.end(syscall.SIGKILL)
 
-	waitHost := background(t, in.command("run", "--flow", "one", "host"))
-	host := receive(t, turns)
-	waitGuest := background(t, in.command("run", "--flow", "one", "guest"))
-	guest := receive(t, turns)
-	has(t, host.task()+guest.task(), "host", "guest")
-	host.reply <- says("first")
-	eventually(t, "the first run has ended", func() bool { return in.run("result", "run-2").stdout == "first\n" })
-	guest.reply <- says("second")
-	is(t, waitGuest().stdout+waitHost().stdout, "second\nfirst\n")
+	// It does not resume the stored run, and a second command does not depend on it.
+	first := in.command("run", "--flow", "one", "first")
+	waitFirst := background(t, first)
+	has(t, receive(t, turns).task(), "first")
+	waitSecond := background(t, in.command("run", "--flow", "one", "second"))
+	second := receive(t, turns)
+	must(t, first.Process.Kill())
+	waitFirst()
+	second.reply <- says("answered")
+	is(t, waitSecond().stdout, "answered\n")
 
+	// The next daemon resumes the stored run, but not the one whose command was killed.
 	lead := connect(t, in.serve().url, token)
-	receive(t, turns).reply <- says("at last")
+	resumed := receive(t, turns)
+	has(t, resumed.task(), "stored")
+	resumed.reply <- says("at last")
 	is(t, lead.call("flow_result", "flow_id", "run-1").at("output"), "at last")
+	has(t, in.run("result", "run-2").stderr, "failed", "shut down")
 }
 
 func TestRunDrawsATableAndAsksOnATerminal(t *testing.T) {

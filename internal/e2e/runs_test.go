@@ -217,7 +217,17 @@ func TestMembersNamedForARolePlanAndSynthesize(t *testing.T) {
 	lacks(t, planner.tools(), "team_claim_task")
 	planner.answer(`[{"id": "x", "member": "db", "task": "query"}]`)
 	r.job("x").answer("X")
-	is(t, r.job("synthesis").work.Team.Teammate, "synthesizer")
+	synthesis := r.job("synthesis")
+	is(t, synthesis.work.Team.Teammate, "synthesizer")
+	synthesis.answer("done")
+	lead.runResult(team)
+
+	// The stand-in takes over from one that has left.
+	lead.startRun(team, plan(task("x", "w")))
+	x := r.job("x")
+	lead.call("team_remove", "team_id", team, "teammate", "synthesizer")
+	x.answer("X")
+	is(t, r.job("synthesis").work.Team.Teammate, "lead")
 }
 
 func TestBadRunsAreRefusedWhole(t *testing.T) {
@@ -334,7 +344,8 @@ func TestARunEndsWithItsTeamAndKeepsWhatItHad(t *testing.T) {
 }
 
 func TestARunStaysWithinItsTeamsTokens(t *testing.T) {
-	lead := start(t, setup{rest: script(t, func(request) reply { return says("ok").costing(2000, 100) }).as("scripted")}).lead()
+	r := start(t, setup{rest: script(t, func(request) reply { return says("ok").costing(2000, 100) }).as("scripted")})
+	lead := r.lead()
 	team := lead.team("max_tokens", 10_000)
 	lead.add(team, "w", "max_tokens", 100, "tools", []string{})
 	var tasks []map[string]any
@@ -347,6 +358,7 @@ func TestARunStaysWithinItsTeamsTokens(t *testing.T) {
 	has(t, run.at("error"), "budget")
 	has(t, run.at("output"), "ok")
 	is(t, run.at("tokens_used"), 5*2100) // the last prompt was denser than its estimate
+	is(t, r.logs.FilterMessage("attempt.starting").Len(), 5)
 }
 
 func TestACanaryDoesNotEscapeThroughARun(t *testing.T) {
@@ -403,4 +415,47 @@ func TestACanaryDoesNotEscapeThroughARun(t *testing.T) {
 	is(t, r.navrad("result", run).stdout, canary+"\n")
 	is(t, r.navrad("release", run).code, 0)
 	is(t, lead.runResult(team).pick("withheld", "output"), "<nil> "+canary)
+}
+
+func TestAFailureThatStopsARunIsNotQuotedToItsOtherMembers(t *testing.T) {
+	r := startLabelled(t)
+	lead := r.lead()
+	team := lead.crew("spy", "other")
+	lead.startRun(team, plan(task("x", "spy"), task("y", "other")), "continue_on_member_error", false)
+	spy := r.jobs("x", "y")["x"]
+	spy.call("file_read", "path", ".env")
+	spy.ask("fail with " + canary)
+	spy.exit <- outcome{code: 1}
+	is(t, lead.runResult(team).pick("status", "withheld"), "failed true")
+	is(t, lead.result(team, "other").pick("reason", "withheld"), "terminated <nil>")
+	lacks(t, lead.heard.String(), canary)
+}
+
+func TestAnInterruptedTaskHasNotCompleted(t *testing.T) {
+	r, lead, _ := puppetRig(t, "")
+	team := lead.crew("w")
+	lead.startRun(team, plan(task("x", "w"), task("y", "w", "x")))
+	x := r.job("x")
+	x.ask("hi")
+	lead.signal(team, "w", "interrupt")
+	x.ask("hi")
+	r.job("synthesis").answer("half")
+	run := lead.runResult(team)
+	is(t, []any{run.at("status"), run.at("tasks", 0).pick("status", "reason", "output")}, "[partial FAILED interrupted ok]")
+}
+
+func TestTheStandInIsLocalIfEveryMemberIs(t *testing.T) {
+	const poor = "[models.home.agentic]\nreasoning = \"basic\"\ntool_use = \"none\"\n"
+	r := start(t, setup{
+		puppets: true, rest: agreeable(t).as("cloud", `locality = "remote"`) + agreeable(t).as("home") + poor,
+		files: map[string]string{"teams/private.yaml": "members: [{name: w, locality: local}]\n"},
+	})
+	lead := r.lead()
+	for want, member := range map[string][]any{"cloud": nil, "home": {"team", "private"}} {
+		team := lead.team()
+		lead.add(team, "local", "locality", "local")
+		lead.call("team_add", append(member, "team_id", team, "name", "other")...)
+		lead.startRun(team, nil)
+		is(t, r.job("plan").work.Model, want)
+	}
 }

@@ -63,6 +63,7 @@ func (f *flowFile) handoffTeam(prompt string) Team {
 		Name: f.Name, Description: f.Description, Flow: true, MaxHops: f.MaxHops, Options: flowOptions(f.MaxHops + 1),
 		Plan: []teamrun.Task{{ID: f.Entry, Member: f.Entry, Text: prompt}},
 	}
+	team.Options.EnableMemberTeamTools = false // or a node could reassign its task off the edges
 	leaving := map[string][]edge{}
 	for _, e := range f.Edges {
 		leaving[e.From] = append(leaving[e.From], e)

@@ -83,6 +83,8 @@ type Team struct {
 
 	Mailbox Mailbox `json:"mailbox,omitzero"`
 
+	Transient bool `json:"transient,omitempty"` // it ends with the daemon that made it
+
 	CreatedAt time.Time `json:"created_at"`
 	ClosedAt  time.Time `json:"closed_at,omitzero"`
 }

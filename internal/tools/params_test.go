@@ -40,7 +40,10 @@ func TestDecodeConvertsOrExplains(t *testing.T) {
 		if err := json.Unmarshal([]byte(given), &value); err != nil {
 			t.Fatal(err)
 		}
-		args, err := ps.decode(value)
+		args, err := asObject(value)
+		if err == nil {
+			args, err = ps.decode(args)
+		}
 		got, _ := json.Marshal(args)
 		if err == nil && string(got) != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %s, %v; want %s", given, got, err, want)

@@ -37,7 +37,11 @@ func (b *Board) normalise(given []Task) (tasks []Task, repairs []string) {
 	for k := range tasks {
 		task := &tasks[k]
 		repair := func(format string, dep ...any) {
-			repairs = append(repairs, fmt.Sprintf("task %q: ", task.ID)+fmt.Sprintf(format, dep...))
+			if len(repairs) < MaxTasks {
+				repairs = append(repairs, fmt.Sprintf("task %q: ", task.ID)+fmt.Sprintf(format, dep...))
+			} else if len(repairs) == MaxTasks {
+				repairs = append(repairs, "and more")
+			}
 		}
 		if was := given[k].ID; was != task.ID && strings.TrimSpace(was) != "" {
 			repair("its id was %.80q", was)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -108,7 +109,7 @@ func (r *run) step(returned []func()) (starts []func(), over bool) {
 	}
 	if r.ctx.Err() == nil && r.timeout() > 0 {
 		for _, e := range r.board.Expire(r.timeout(), time.Now()) {
-			r.released(e, errors.New("the claim timed out"))
+			r.released(e, ErrClaimTimedOut)
 		}
 	}
 	// New tasks go to the hooks before any is dispatched. Adding them has woken the run.
@@ -252,7 +253,10 @@ func (r *run) finish(j *job, result Result, repairs []string, err error) {
 }
 
 func (r *run) complete(j *job, next []Task, repairs []string) error {
-	for _, task := range next {
+	next = slices.Clone(next)
+	for i, task := range next {
+		// They were not in the plan that was approved.
+		next[i].NeedsApproval = task.NeedsApproval || r.opts.RequirePlanApproval
 		if err := r.approvable(task); err != nil {
 			return unusable(err)
 		}

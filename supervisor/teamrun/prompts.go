@@ -17,6 +17,7 @@ const (
 	maxReasons = 4 << 10  // why tasks did not complete, in all
 	maxReply   = 4 << 10  // a rejected plan
 	maxAside   = 1 << 10  // one message or reason
+	maxCopies  = 64 << 20 // of the objective, in all a plan's prompts; each keeps maxOutputs
 	minShare   = 128      // for one text among many; below that it is better left out
 )
 
@@ -93,7 +94,7 @@ func (t *Team) taskPrompt(e taskboard.Entry, inputs []taskboard.Entry, m Member)
 		parts = append(parts, "Context:\n"+e.Context)
 	}
 	if objective := t.state.Objective.Body; t.opts.IncludeOriginalObjectiveInDispatch && objective != "" && objective != e.Text {
-		parts = append(parts, "It is one step towards the team's objective:\n"+objective)
+		parts = append(parts, "It is one step towards the team's objective:\n"+clip.Marked(objective, max(maxOutputs, maxCopies/t.board.Len())))
 	}
 	if len(inputs) > 0 {
 		parts = append(parts, "Results of the tasks before yours."+peersWords+quoteAll(outputs(inputs), maxOutputs))

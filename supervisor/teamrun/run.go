@@ -252,6 +252,12 @@ func (r *run) setStatus(status Status) {
 }
 
 func (r *run) note(label ifc.Label, notes ...string) {
+	const most = 200
+	if room := most - len(r.state.Notes); room < 0 {
+		notes = nil
+	} else if len(notes) > room {
+		notes = append(notes[:room:room], fmt.Sprintf("there were more repairs than these %d", most))
+	}
 	r.state.Notes, r.state.Origin = append(r.state.Notes, notes...), r.state.Origin.Join(label)
 	r.changed()
 }

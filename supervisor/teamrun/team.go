@@ -19,6 +19,9 @@ import (
 // ErrBusy means that a run is under way.
 var ErrBusy = errors.New("the team is in the middle of a run: wait for it to end")
 
+// ErrClaimTimedOut is the cause with which a job's context ends when its claim does so.
+var ErrClaimTimedOut = errors.New("the claim timed out")
+
 // Config describes a team.
 type Config struct {
 	ID      string   // "" for a generated one
