@@ -12,6 +12,8 @@ import (
 type Config struct {
 	// Path is the file that was read, or "" for the defaults.
 	Path string `toml:"-"`
+	// CredentialsDir is where systemd put this process's credentials, or "".
+	CredentialsDir string `toml:"-"`
 
 	CognitiveCore string           `toml:"cognitive_core"`
 	FlowDirs      []string         `toml:"flow_dirs"`
@@ -40,6 +42,14 @@ type Server struct {
 	ContainerNetwork  string `toml:"container_network"`
 	ShutdownGraceSecs int    `toml:"shutdown_grace_secs"`
 	MaxSandboxes      int    `toml:"max_sandboxes"`
+
+	AdminSocket string `toml:"admin_socket"` // "" for the one in StateDir
+	TLSCert     string `toml:"tls_cert"`     // "" for plain HTTP
+	TLSKey      string `toml:"tls_key"`
+
+	KeepFinishedSecs       int `toml:"keep_finished_secs"`
+	KeepAuditSecs          int `toml:"keep_audit_secs"`
+	TeammateRequestsPerSec int `toml:"teammate_requests_per_sec"`
 }
 
 // Bytes is a size, written as "2g", "512 MiB" or a number of bytes.
@@ -102,16 +112,18 @@ const (
 
 // Model is one [models.NAME] section.
 type Model struct {
-	Provider       string  `toml:"provider"`
-	BaseURL        string  `toml:"base_url"` // as loaded: no trailing slash or /v1
-	ModelName      string  `toml:"model_name"`
-	APIKeyEnv      string  `toml:"api_key_env"`
-	APIKeyFile     string  `toml:"api_key_file"`
-	Locality       string  `toml:"locality"`
-	ContextSize    int     `toml:"context_size"` // 0: ask the server
-	MaxReplyTokens int     `toml:"max_reply_tokens"`
-	Parallel       int     `toml:"parallel"`
-	Agentic        Agentic `toml:"agentic"`
+	Provider         string  `toml:"provider"`
+	BaseURL          string  `toml:"base_url"` // as loaded: no trailing slash or /v1
+	ModelName        string  `toml:"model_name"`
+	APIKeyEnv        string  `toml:"api_key_env"`
+	APIKeyFile       string  `toml:"api_key_file"`
+	APIKeyCredential string  `toml:"api_key_credential"`
+	Locality         string  `toml:"locality"`
+	ContextSize      int     `toml:"context_size"` // 0: ask the server
+	MaxReplyTokens   int     `toml:"max_reply_tokens"`
+	Parallel         int     `toml:"parallel"`
+	StallSecs        int     `toml:"stall_secs"`
+	Agentic          Agentic `toml:"agentic"`
 
 	Script string `toml:"script"` // the file that the script provider replays
 
@@ -123,6 +135,9 @@ type Model struct {
 
 // DefaultMaxReplyTokens caps a reply when its model sets no cap.
 const DefaultMaxReplyTokens = 8192
+
+// DefaultStallSecs is how long a model's server may be silent, unless its model says otherwise.
+const DefaultStallSecs = 300
 
 // Agentic is the operator's account of what a model is good for.
 type Agentic struct {
@@ -163,10 +178,11 @@ type Upstream struct {
 	PassEnv []string          `toml:"pass_env"`
 
 	// For a server on streamable HTTP.
-	URL        string            `toml:"url" json:"-"`
-	Headers    map[string]string `toml:"headers" json:"-"`
-	APIKeyEnv  string            `toml:"api_key_env"`
-	APIKeyFile string            `toml:"api_key_file"`
+	URL              string            `toml:"url" json:"-"`
+	Headers          map[string]string `toml:"headers" json:"-"`
+	APIKeyEnv        string            `toml:"api_key_env"`
+	APIKeyFile       string            `toml:"api_key_file"`
+	APIKeyCredential string            `toml:"api_key_credential"`
 
 	Clearance       ifc.Confidentiality `toml:"clearance"` // the highest label of a caller
 	Confidentiality ifc.Confidentiality `toml:"confidentiality"`
@@ -182,9 +198,9 @@ func (u Upstream) Label() ifc.Label {
 	return ifc.Label{Integrity: u.Integrity, Confidentiality: u.Confidentiality}
 }
 
-// KeyFiles lists the files that hold the credentials of models and upstream servers.
+// KeyFiles lists the files and folders that hold the keys of models, upstream servers and TLS.
 func (c *Config) KeyFiles() []string {
-	var files []string
+	files := []string{c.Server.TLSKey, c.CredentialsDir}
 	for _, m := range c.Models {
 		files = append(files, m.APIKeyFile, m.CredentialsFile)
 	}

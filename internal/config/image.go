@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -80,19 +81,29 @@ func (f *file) settleSource(k key, source *string, cfg *Config) {
 		return
 	}
 	*source = f.path(k, *source)
-	if _, err := os.Stat(*source); err != nil {
+	if _, err := os.Stat(*source); missing(err) {
 		f.fail(k, "must exist (relative paths start at %s): %v", f.dir, err)
 		return
 	}
-	shown := resolved(*source)
-	if state := cfg.Server.StateDir; state != "" && within(shown, resolved(state)) {
-		f.fail(k, "lies in the state folder %s, which no sandbox may see: mount something else", state)
+	if fault := cfg.exposure(*source); fault != "" {
+		f.fail(k, "%s", fault)
 	}
-	for _, hidden := range append(cfg.KeyFiles(), cfg.Server.StateDir, cfg.Path, cfg.Server.PodmanSocket) {
-		if hidden != "" && within(resolved(hidden), shown) {
-			f.fail(k, "holds %s, which no sandbox may see: mount a narrower folder", hidden)
+}
+
+// exposure says what a mount of source would show that no sandbox may see, or "".
+func (c *Config) exposure(source string) string {
+	shown := resolved(source)
+	for _, own := range []struct{ name, dir string }{{"state", c.Server.StateDir}, {"credentials", c.CredentialsDir}} {
+		if own.dir != "" && within(shown, resolved(own.dir)) {
+			return fmt.Sprintf("lies in the %s folder %s, which no sandbox may see: mount something else", own.name, own.dir)
 		}
 	}
+	for _, hidden := range append(c.KeyFiles(), c.Server.StateDir, c.Path, c.Server.PodmanSocket, c.Server.AdminSocket) {
+		if hidden != "" && within(resolved(hidden), shown) {
+			return fmt.Sprintf("holds %s, which no sandbox may see: mount a narrower folder", hidden)
+		}
+	}
+	return ""
 }
 
 func (f *file) settleTarget(k key, target *string, earlier []Mount) {

@@ -43,6 +43,12 @@ func (f *file) settleModels(models map[string]Model, maxParallel int) {
 		f.between(k.child("context_size"), m.ContextSize, 0, maxCount)
 		f.between(k.child("max_reply_tokens"), m.MaxReplyTokens, 0, maxCount)
 		f.between(k.child("parallel"), m.Parallel, 0, maxCount)
+		if !f.given[k.child("stall_secs")] {
+			m.StallSecs = DefaultStallSecs
+		} else if m.Provider == Script {
+			f.fail(k.child("stall_secs"), "has no effect with provider script, which has no server: remove it")
+		}
+		f.between(k.child("stall_secs"), m.StallSecs, 1, 86400)
 		f.settleAgentic(k.child("agentic"), &m.Agentic)
 
 		m.ModelName = cmp.Or(m.ModelName, name)
@@ -63,6 +69,7 @@ func (f *file) settleProvider(k key, m *Model) {
 		{"base_url", m.BaseURL, served},
 		{"api_key_env", m.APIKeyEnv, served},
 		{"api_key_file", m.APIKeyFile, served},
+		{"api_key_credential", m.APIKeyCredential, served},
 		{"script", m.Script, []string{Script}},
 		{"project", m.Project, []string{Vertex}},
 		{"region", m.Region, []string{Vertex}},
@@ -73,9 +80,9 @@ func (f *file) settleProvider(k key, m *Model) {
 		}
 	}
 
-	f.keySource(k, m.APIKeyEnv, m.APIKeyFile)
-	if m.CredentialsFile != "" && m.APIKeyEnv+m.APIKeyFile != "" {
-		f.fail(k.child("credentials_file"), "has no effect beside api_key_env or api_key_file: keep one of them")
+	f.keySource(k, m.APIKeyEnv, m.APIKeyFile, m.APIKeyCredential)
+	if m.CredentialsFile != "" && m.APIKeyEnv+m.APIKeyFile+m.APIKeyCredential != "" {
+		f.fail(k.child("credentials_file"), "has no effect beside api_key_env, api_key_file or api_key_credential: keep one of them")
 	}
 	m.APIKeyFile = f.path(k.child("api_key_file"), m.APIKeyFile)
 	m.CredentialsFile = f.path(k.child("credentials_file"), m.CredentialsFile)
@@ -94,7 +101,7 @@ func (f *file) settleProvider(k key, m *Model) {
 			f.fail(k.child("region"), `is needed with provider vertex: give a region such as "us-east5", or "global"`)
 		}
 	case Script:
-		if !isFile(m.Script) {
+		if !mayBeFile(m.Script) {
 			f.fail(k.child("script"), "must name the file to replay, and %q is not a file", m.Script)
 		}
 	}
@@ -103,14 +110,20 @@ func (f *file) settleProvider(k key, m *Model) {
 	}
 }
 
-// keySource checks the api_key_env and api_key_file of a section.
-func (f *file) keySource(k key, variable, path string) {
+// keySource checks the api_key_env, api_key_file and api_key_credential of a section.
+func (f *file) keySource(k key, variable, path, credential string) {
 	// The value is not repeated, since it may well be the key itself.
 	if variable != "" && !variableName.MatchString(variable) {
 		f.fail(k.child("api_key_env"), `must be the bare name of the variable that holds the key, such as "MODEL_API_KEY"`)
 	}
 	if variable != "" && path != "" {
 		f.fail(k.child("api_key_file"), "api_key_env is set too: keep one of them")
+	}
+	if credential != "" && !credentialName.MatchString(credential) {
+		f.fail(k.child("api_key_credential"), `must be the name of a systemd credential and not a path, such as "anthropic-key"`)
+	}
+	if credential != "" && variable+path != "" {
+		f.fail(k.child("api_key_credential"), "api_key_env or api_key_file is set too: keep one of them")
 	}
 }
 

@@ -2,6 +2,8 @@ package config
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -34,6 +36,10 @@ func defaults() *Config {
 			ContainerNetwork:  "auto",
 			ShutdownGraceSecs: 5,
 			MaxSandboxes:      256,
+
+			KeepFinishedSecs:       30 * 86400,
+			KeepAuditSecs:          365 * 86400,
+			TeammateRequestsPerSec: 500,
 		},
 		Budget: Budget{
 			Allowance:   Allowance{MaxDepth: 2, MaxAgents: 10, MaxTokens: 2_000_000, TimeoutSecs: 1800, MaxIterations: 50},
@@ -51,9 +57,12 @@ func (f *file) settle(cfg *Config) {
 	if cfg.CognitiveCore != "" {
 		cfg.CognitiveCore = f.folder("cognitive_core", cfg.CognitiveCore)
 	}
+	cfg.CredentialsDir = credentialsDir(f.getenv)
 	f.paths("flow_dirs", cfg.FlowDirs)
 	f.paths("team_dirs", cfg.TeamDirs)
 	f.settleServer(&cfg.Server)
+	f.settleAdminSocket(&cfg.Server)
+	f.settleTLS(&cfg.Server)
 	f.settleBudget(&cfg.Budget)
 	f.settleWorkspace(&cfg.Workspace)
 	f.settleModels(cfg.Models, cfg.Budget.MaxParallel)
@@ -96,6 +105,37 @@ func (f *file) settleServer(s *Server) {
 	s.ContainerNetwork = cmp.Or(s.ContainerNetwork, "auto")
 	f.between("server.shutdown_grace_secs", s.ShutdownGraceSecs, 0, 3600)
 	f.between("server.max_sandboxes", s.MaxSandboxes, 1, maxCount)
+	f.between("server.keep_finished_secs", s.KeepFinishedSecs, 1, maxSecs)
+	f.between("server.keep_audit_secs", s.KeepAuditSecs, 1, maxSecs)
+	f.between("server.teammate_requests_per_sec", s.TeammateRequestsPerSec, 1, maxCount)
+}
+
+func (f *file) settleAdminSocket(s *Server) {
+	const k key = "server.admin_socket"
+	if s.AdminSocket = f.path(k, s.AdminSocket); s.AdminSocket == "" {
+		return
+	}
+	if info, err := os.Stat(s.AdminSocket); err == nil && info.Mode().Type() != fs.ModeSocket {
+		f.fail(k, `%s is there already, and is not a socket: give a path such as "/run/navra/admin.sock"`, s.AdminSocket)
+	}
+	for _, name := range []string{"gateway", "agent", "workspaces"} {
+		if shown := filepath.Join(s.StateDir, name); within(resolved(s.AdminSocket), resolved(shown)) {
+			f.fail(k, `lies in %s, which sandboxes see: give a path such as "/run/navra/admin.sock"`, shown)
+		}
+	}
+}
+
+// settleTLS leaves the files unread: only the daemon needs the right to.
+func (f *file) settleTLS(s *Server) {
+	const cert, private key = "server.tls_cert", "server.tls_key"
+	s.TLSCert, s.TLSKey = f.path(cert, s.TLSCert), f.path(private, s.TLSKey)
+	switch {
+	case f.failed(cert) || f.failed(private):
+	case s.TLSCert != "" && s.TLSKey == "":
+		f.fail(cert, "needs tls_key beside it: name the file of the certificate's private key")
+	case s.TLSCert == "" && s.TLSKey != "":
+		f.fail(private, "needs tls_cert beside it: name the file of the certificate")
+	}
 }
 
 func (f *file) settleBudget(b *Budget) {
@@ -228,15 +268,20 @@ func (f *file) paths(k key, paths []string) {
 // folder is path for a folder that must exist.
 func (f *file) folder(k key, path string) string {
 	abs := f.path(k, path)
-	if info, err := os.Stat(abs); err != nil {
+	if info, err := os.Stat(abs); missing(err) {
 		f.fail(k, "must be a folder that exists (relative paths start at %s): %v", f.dir, err)
-	} else if !info.IsDir() {
+	} else if err == nil && !info.IsDir() {
 		f.fail(k, "%s is a file: name a folder", abs)
 	}
 	return abs
 }
 
-func isFile(path string) bool {
+// mayBeFile reports whether path is a file, or is out of this user's sight.
+func mayBeFile(path string) bool {
 	info, err := os.Stat(path)
-	return err == nil && !info.IsDir()
+	return !missing(err) && (err != nil || !info.IsDir())
 }
+
+// missing reports whether os.Stat's error is a fault of the config. Members of
+// the service's group load it too, and cannot see all that it names.
+func missing(err error) bool { return err != nil && !errors.Is(err, fs.ErrPermission) }

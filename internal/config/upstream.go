@@ -66,12 +66,14 @@ func (f *file) settleUpstreams(servers []Upstream, models map[string]Model) {
 }
 
 func (f *file) settleCommand(k key, u *Upstream, models map[string]Model) {
-	f.idle(k, "command", map[string]bool{"headers": len(u.Headers) > 0, "api_key_env": u.APIKeyEnv != "", "api_key_file": u.APIKeyFile != ""})
+	f.idle(k, "command", map[string]bool{
+		"headers": len(u.Headers) > 0, "api_key_env": u.APIKeyEnv != "", "api_key_file": u.APIKeyFile != "", "api_key_credential": u.APIKeyCredential != "",
+	})
 	first, program := k.child("command").item(1), u.Command[0]
 	if strings.Contains(program, "/") {
 		u.Command[0] = f.path(first, program)
 	}
-	if program == "" || strings.ContainsFunc(program, unicode.IsSpace) && !isFile(u.Command[0]) {
+	if program == "" || strings.ContainsFunc(program, unicode.IsSpace) && !mayBeFile(u.Command[0]) {
 		f.fail(first, `must be the program alone, with each argument apart, as in ["mcp-server-git", "--repository", "."]`)
 	}
 	for j, arg := range u.Command {
@@ -96,7 +98,7 @@ func (f *file) settleCommand(k key, u *Upstream, models map[string]Model) {
 
 // keyVariable returns the variable that a model's key is read from, if any.
 func keyVariable(m Model) string {
-	if m.Provider == Anthropic && m.APIKeyFile == "" {
+	if m.Provider == Anthropic && m.APIKeyFile+m.APIKeyCredential == "" {
 		return cmp.Or(m.APIKeyEnv, "ANTHROPIC_API_KEY")
 	}
 	return m.APIKeyEnv
@@ -111,7 +113,7 @@ func (f *file) settleURL(k key, u *Upstream) {
 	case parsed.User != nil:
 		f.fail(k.child("url"), "must have no user or password: give a key with api_key_env, api_key_file or headers")
 	}
-	f.keySource(k, u.APIKeyEnv, u.APIKeyFile)
+	f.keySource(k, u.APIKeyEnv, u.APIKeyFile, u.APIKeyCredential)
 	u.APIKeyFile = f.path(k.child("api_key_file"), u.APIKeyFile)
 	seen := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(u.Headers)) {
@@ -123,8 +125,8 @@ func (f *file) settleURL(k key, u *Upstream) {
 			f.fail(header, "is a header that navrad sets itself: remove it")
 		case seen[lower]:
 			f.fail(header, "is given twice, in different letter cases: keep one")
-		case lower == "authorization" && u.APIKeyEnv+u.APIKeyFile != "":
-			f.fail(header, "is where api_key_env or api_key_file goes: keep one of them")
+		case lower == "authorization" && u.APIKeyEnv+u.APIKeyFile+u.APIKeyCredential != "":
+			f.fail(header, "is where api_key_env, api_key_file or api_key_credential goes: keep one of them")
 		case strings.ContainsFunc(u.Headers[name], unicode.IsControl):
 			f.fail(header, "has a control character: write the value on one line")
 		}

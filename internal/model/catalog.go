@@ -129,6 +129,12 @@ func readKey(cfg config.Model, getenv func(string) string) (string, error) {
 		cfg.APIKeyEnv = cmp.Or(cfg.APIKeyEnv, "ANTHROPIC_API_KEY")
 	}
 	switch {
+	case cfg.APIKeyCredential != "":
+		key, err := config.Credential(cfg.APIKeyCredential, getenv)
+		if err != nil {
+			return "", err
+		}
+		return checkKey(key, "the credential "+cfg.APIKeyCredential)
 	case cfg.APIKeyFile != "":
 		return readKeyFile(cfg.APIKeyFile)
 	case cfg.APIKeyEnv != "":
@@ -148,7 +154,7 @@ func readKeyFile(path string) (string, error) {
 func checkKey(key, source string) (string, error) {
 	key = strings.TrimSpace(key)
 	if key == "" {
-		return "", fmt.Errorf("%s holds no key: put the key there, or name its place with api_key_env or api_key_file", source)
+		return "", fmt.Errorf("%s holds no key: put the key there, or name its place with api_key_env, api_key_file or api_key_credential", source)
 	}
 	if strings.ContainsFunc(key, unicode.IsControl) {
 		return "", fmt.Errorf("%s must hold the key alone, on one line", source)

@@ -57,6 +57,12 @@ func readKey(u config.Upstream, getenv func(string) string) (string, error) {
 	switch {
 	case u.APIKeyEnv != "":
 		key, source = getenv(u.APIKeyEnv), "$"+u.APIKeyEnv
+	case u.APIKeyCredential != "":
+		var err error
+		if key, err = config.Credential(u.APIKeyCredential, getenv); err != nil {
+			return "", err
+		}
+		source = "the credential " + u.APIKeyCredential
 	case u.APIKeyFile != "":
 		data, err := os.ReadFile(u.APIKeyFile)
 		if err != nil {

@@ -1,0 +1,52 @@
+package config
+
+import "reflect"
+
+// Reloaded returns next with c's values for the keys that cannot change in a
+// running daemon, and names those of them that differ. It changes neither.
+func (c *Config) Reloaded(next *Config) (merged *Config, needRestart []string) {
+	merged = new(*next)
+	to, from := &merged.Server, c.Server
+	keep(&needRestart, "server.tcp", &to.TCP, from.TCP)
+	keep(&needRestart, "server.state_dir", &to.StateDir, from.StateDir)
+	keep(&needRestart, "server.admin_socket", &to.AdminSocket, from.AdminSocket)
+	keep(&needRestart, "server.containerized", &to.Containerized, from.Containerized)
+	keep(&needRestart, "server.podman_socket", &to.PodmanSocket, from.PodmanSocket)
+	keep(&needRestart, "server.container_network", &to.ContainerNetwork, from.ContainerNetwork)
+	if (to.TLSCert == "") != (from.TLSCert == "") {
+		keep(&needRestart, "server.tls_cert", &to.TLSCert, from.TLSCert)
+		keep(&needRestart, "server.tls_key", &to.TLSKey, from.TLSKey)
+	}
+	keep(&needRestart, "workspace.max_size", &merged.Workspace.MaxSize, c.Workspace.MaxSize)
+	keep(&needRestart, "workspace.max_files", &merged.Workspace.MaxFiles, c.Workspace.MaxFiles)
+	keep(&needRestart, "workspace.keep_secs", &merged.Workspace.KeepSecs, c.Workspace.KeepSecs)
+	keep(&needRestart, "upstream", &merged.Upstream, c.Upstream)
+
+	// These were checked against next's values of the keys above, and not the kept ones.
+	if !to.Containerized {
+		keep(&needRestart, "server.require_isolation", &to.RequireIsolation, false)
+	}
+	if merged.mountsExpose() {
+		keep(&needRestart, "images", &merged.Images, c.Images)
+		keep(&needRestart, "server.default_image", &to.DefaultImage, from.DefaultImage)
+	}
+	return merged, needRestart
+}
+
+// keep sets a key back to its running value, and adds its name if that is a change.
+func keep[T any](names *[]string, name string, value *T, running T) {
+	if !reflect.DeepEqual(*value, running) {
+		*value, *names = running, append(*names, name)
+	}
+}
+
+func (c *Config) mountsExpose() bool {
+	for _, image := range c.Images {
+		for _, mount := range image.Mounts {
+			if c.exposure(mount.Source) != "" {
+				return true
+			}
+		}
+	}
+	return false
+}
