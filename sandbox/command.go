@@ -18,6 +18,10 @@ var ErrNoExec = errors.New("commands run only in an isolated sandbox that has a 
 
 // Command is a program to run in a sandbox, with an empty stdin.
 type Command struct {
+	// ID, if it is that of the sandbox's latest command, has Exec wait for or
+	// return that one's Outcome and run nothing, even after Adopt. "" matches none.
+	ID string
+
 	// Argv is passed to no shell. Its first word is looked for in PATH.
 	Argv []string
 

@@ -5,7 +5,16 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"time"
+)
+
+var (
+	// ErrGone means that a sandbox no longer exists, and that nothing of it runs.
+	ErrGone = errors.New("the sandbox is gone")
+
+	// ErrDetached is the answer of a Sandbox after Detach.
+	ErrDetached = errors.New("the sandbox was left to run on its own")
 )
 
 // Driver starts sandboxes. It is safe for concurrent use.
@@ -18,9 +27,14 @@ type Driver interface {
 	// sandbox's life. After an error, a cancelled ctx included, nothing is left.
 	Start(ctx context.Context, spec Spec) (Sandbox, error)
 
-	// Reap removes every sandbox that an earlier daemon with this state left
-	// behind, and nobody else's. It is called before the first Start.
-	Reap(ctx context.Context) (removed int, err error)
+	// Adopt returns this instance's sandbox for a Spec's Attempt, running or
+	// exited, or ErrGone. Whoever held it before must be dead, or have detached.
+	Adopt(ctx context.Context, attempt string) (Sandbox, error)
+
+	// Reap removes this instance's sandboxes that keep does not want, and nobody
+	// else's. It spares starts and probes in progress. Call it from time to time:
+	// a start that a dead daemon had asked for can land late.
+	Reap(ctx context.Context, keep func(attempt string) bool) (removed int, err error)
 }
 
 // Sandbox is one running agent. Its methods may be called concurrently, and
@@ -29,8 +43,9 @@ type Sandbox interface {
 	// ID is the name by which the driver's own tools know the sandbox.
 	ID() string
 
-	// Wait blocks until the agent has exited. An error means that ctx ended, or
-	// that the driver has lost sight of the sandbox.
+	// Wait blocks until the agent has exited. It outlasts a restart of the runtime.
+	// An error is ctx's, ErrGone or ErrDetached, or else means that the driver has
+	// lost sight of the sandbox.
 	Wait(ctx context.Context) (Exit, error)
 
 	// Exec runs a command beside the agent, within the same limits. Commands take
@@ -45,6 +60,11 @@ type Sandbox interface {
 
 	// Remove frees all that the sandbox holds, killing it if it still runs.
 	Remove(ctx context.Context) error
+
+	// Detach lets go of every connection and goroutine, and leaves the sandbox and
+	// any command running. The other methods then return ErrDetached, calls in
+	// progress too. A sandbox that is not Durable ends instead.
+	Detach()
 }
 
 // Spec describes one sandbox.
@@ -105,6 +125,9 @@ type Isolation struct {
 	// Network is none, slirp4netns, pasta or host.
 	Network  string `json:"network"`
 	Rootless bool   `json:"rootless"`
+
+	// Durable is whether sandboxes outlive the daemon, to be adopted by the next.
+	Durable bool `json:"durable"`
 
 	// Exec is whether a sandbox can have a Workspace and run commands.
 	Exec bool `json:"exec"`

@@ -65,6 +65,20 @@ type Report struct {
 	TokensOut  int    `json:"tokens_out"`
 }
 
+// The names by which an agent and an MCP server make a tool call safe to repeat.
+const (
+	// MetaCall, in a call's _meta, is an id that is unique within the agent's
+	// process and the same each time that the call is sent.
+	MetaCall = "navra/call"
+
+	// CapabilityCall, among a server's experimental capabilities, promises that
+	// calls with the same MetaCall take effect once.
+	CapabilityCall = "navra/call"
+
+	// MetaRetry, if true in a result's _meta, means the same as a dropped connection.
+	MetaRetry = "navra/retry"
+)
+
 // DefaultMaxIterations applies when an assignment names no cap.
 const DefaultMaxIterations = 50
 

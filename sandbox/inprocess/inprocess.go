@@ -11,6 +11,7 @@ import (
 	"maps"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"navrad/internal/capture"
@@ -60,7 +61,10 @@ func (d *Driver) Isolation() sandbox.Isolation {
 }
 
 // Reap finds nothing, since a goroutine does not outlive its daemon.
-func (*Driver) Reap(context.Context) (int, error) { return 0, nil }
+func (*Driver) Reap(context.Context, func(string) bool) (int, error) { return 0, nil }
+
+// Adopt finds nothing either.
+func (*Driver) Adopt(context.Context, string) (sandbox.Sandbox, error) { return nil, sandbox.ErrGone }
 
 // Start runs the program in a goroutine. A panic there ends that sandbox only.
 func (d *Driver) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
@@ -84,6 +88,7 @@ type task struct {
 	end         context.CancelFunc
 	abandonLate *time.Timer
 	output      capture.Output
+	detached    atomic.Bool
 
 	once sync.Once
 	done chan struct{} // closed once exit is set
@@ -127,17 +132,36 @@ func (t *task) ID() string { return t.id }
 func (t *task) Wait(ctx context.Context) (sandbox.Exit, error) {
 	select {
 	case <-t.done:
+		if t.detached.Load() {
+			return sandbox.Exit{}, sandbox.ErrDetached
+		}
 		return t.exit, nil
 	case <-ctx.Done():
 		return sandbox.Exit{}, ctx.Err()
 	}
 }
 
-func (*task) Exec(context.Context, sandbox.Command) (sandbox.Outcome, error) {
+func (t *task) Exec(context.Context, sandbox.Command) (sandbox.Outcome, error) {
+	if t.detached.Load() {
+		return sandbox.Outcome{}, sandbox.ErrDetached
+	}
 	return sandbox.Outcome{}, sandbox.ErrNoExec
 }
 
 func (t *task) Stop(ctx context.Context, grace time.Duration) error {
+	if t.detached.Load() {
+		return sandbox.ErrDetached
+	}
+	return t.stop(ctx, grace)
+}
+
+// Detach ends the program, which nobody could adopt.
+func (t *task) Detach() {
+	t.detached.Store(true)
+	_ = t.stop(context.Background(), 0) // only a context can fail it
+}
+
+func (t *task) stop(ctx context.Context, grace time.Duration) error {
 	t.end()
 	select {
 	case <-t.done:

@@ -280,3 +280,9 @@ func (c *container) Remove(ctx context.Context) error {
 	c.workers.Wait()
 	return c.api.remove(ctx, c.name)
 }
+
+func (c *container) Detach() {
+	c.abandon()
+	c.disconnect()
+	c.workers.Wait()
+}

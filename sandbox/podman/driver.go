@@ -111,10 +111,13 @@ func (d *Driver) start(ctx context.Context, spec sandbox.Spec, command ...string
 }
 
 // Reap removes every container that carries this driver's instance label.
-func (d *Driver) Reap(ctx context.Context) (int, error) {
+func (d *Driver) Reap(ctx context.Context, keep func(attempt string) bool) (int, error) {
 	query := labelled(labelInstance + "=" + d.options.Instance)
 	query.Set("all", "true")
-	var found []struct{ ID string }
+	var found []struct {
+		ID     string
+		Labels map[string]string
+	}
 	if err := d.api.call(ctx, request{method: http.MethodGet, path: "/containers/json", query: query}, &found); err != nil {
 		return 0, fmt.Errorf("list containers: %w", err)
 	}
@@ -124,6 +127,9 @@ func (d *Driver) Reap(ctx context.Context) (int, error) {
 	)
 	group.SetLimit(cap(d.starting))
 	for _, c := range found {
+		if keep(c.Labels["navra.attempt"]) {
+			continue
+		}
 		group.Go(func() error {
 			err := d.api.remove(ctx, c.ID)
 			if err == nil {
@@ -135,3 +141,6 @@ func (d *Driver) Reap(ctx context.Context) (int, error) {
 	err := group.Wait()
 	return int(removed.Load()), err
 }
+
+// Adopt finds no container, since none outlives its connections.
+func (d *Driver) Adopt(context.Context, string) (sandbox.Sandbox, error) { return nil, sandbox.ErrGone }

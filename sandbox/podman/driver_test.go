@@ -85,7 +85,7 @@ func TestContainers(t *testing.T) {
 		s.Start(t, s.Spec("ignore signals", ""))
 		s.Do(t, "nothing", "")
 
-		removed, err := s.Driver.Reap(t.Context())
+		removed, err := s.Driver.Reap(t.Context(), func(string) bool { return false })
 		must(t, err)
 		if left := h.Leftovers(t); removed != 2 || !slices.Equal(left, []string{kept.ID()}) {
 			t.Errorf("removed %d and left %v, want 2 and %s", removed, left, kept.ID())
@@ -188,7 +188,7 @@ func TestImages(t *testing.T) {
 	t.Run("rebuilding removes the earlier image and nobody else's", func(t *testing.T) {
 		must(t, os.WriteFile(h.Dir+"/empty.tar", make([]byte, 1024), 0o644))
 		unnamed := h.Run(t, "import", "--quiet", "empty.tar")
-		must(t, h.engine.BuildImage(t.Context(), testImage, agent))
+		must(t, h.engine.BuildImage(t.Context(), testImage, agent, false))
 		h.Run(t, "rmi", unnamed) // fails if it is gone
 		if images := h.Run(t, "images", "--all", "--format={{.Repository}}:{{.Tag}}"); images != "localhost/"+testImage {
 			t.Errorf("the images are:\n%s", images)

@@ -52,7 +52,29 @@ func ownSocket() string {
 	return filepath.Join(dir, "podman", "podman.sock")
 }
 
-// Close ends the service if Connect started it. Remove all sandboxes first.
+// Info is what Podman says of itself and its host. Only a Driver's Isolation says
+// what holds in a container.
+type Info struct {
+	Version       string
+	Rootless      bool
+	CgroupVersion string   // v1 or v2
+	Controllers   []string // of cgroups, that Podman can use
+	Runtime       string   // such as crun
+}
+
+// Info asks Podman.
+func (e *Engine) Info(ctx context.Context) (Info, error) {
+	podman, err := e.api.info(ctx)
+	if err != nil {
+		return Info{}, fmt.Errorf("ask Podman about its host: %w", err)
+	}
+	return Info{
+		Version: podman.Version.Version, Rootless: podman.Host.Security.Rootless, Runtime: podman.Host.OCIRuntime.Name,
+		CgroupVersion: podman.Host.CgroupVersion, Controllers: usableControllers(podman),
+	}, nil
+}
+
+// Close ends the service if Connect started it. Remove or detach all sandboxes first.
 func (e *Engine) Close() error {
 	if e.service == nil {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 
 	"go.uber.org/zap"
 )
@@ -23,10 +25,68 @@ const (
 	imageLabel = "navra.image=agent"
 )
 
+// The labels that only BuildImage sets.
+const (
+	labelDigest = "navra.agent.sha256"
+	labelPinned = "navra.agent.pinned"
+)
+
+// ImageStatus says how an image stands to an agent's binary.
+type ImageStatus struct {
+	Exists  bool
+	Built   bool // by BuildImage. What any other image holds is unknown
+	Pinned  bool
+	Matches bool // it was built from this very binary
+}
+
+// ImageStatus compares the image called name with agentBinary, which is read only
+// if the image was Built, and may be "" to match none.
+func (e *Engine) ImageStatus(ctx context.Context, name, agentBinary string) (ImageStatus, error) {
+	var image struct {
+		Labels  map[string]string
+		History []struct{}
+	}
+	switch err := e.api.call(ctx, request{method: http.MethodGet, path: "/images/%s/json", name: name}, &image); {
+	case isNotFound(err):
+		return ImageStatus{}, nil
+	case err != nil:
+		return ImageStatus{}, fmt.Errorf("look for image %s: %w", name, err)
+	}
+	// An image made on top of one of ours has its labels, and a longer history.
+	if image.Labels[labelDigest] == "" || len(image.History) > 1 {
+		return ImageStatus{Exists: true}, nil
+	}
+	status := ImageStatus{Exists: true, Built: true, Pinned: image.Labels[labelPinned] == "true"}
+	if agentBinary == "" {
+		return status, nil
+	}
+	binary, err := os.ReadFile(agentBinary)
+	if err != nil {
+		return status, fmt.Errorf("compare image %s with the agent: %w", name, err)
+	}
+	status.Matches = image.Labels[labelDigest] == digest(binary)
+	return status, nil
+}
+
+// EnsureImage rebuilds an image that BuildImage made from another agent and did
+// not pin. It builds one that is missing only if buildMissing is set.
+func (e *Engine) EnsureImage(ctx context.Context, name, agentBinary string, buildMissing bool) (built bool, err error) {
+	status, err := e.ImageStatus(ctx, name, agentBinary)
+	stale := status.Built && !status.Pinned && !status.Matches
+	if wanted := stale || buildMissing && !status.Exists; err != nil || !wanted {
+		return false, err
+	}
+	err = e.BuildImage(ctx, name, agentBinary, false)
+	return err == nil, err
+}
+
+func digest(binary []byte) string { return fmt.Sprintf("%x", sha256.Sum256(binary)) }
+
 // BuildImage makes the image called name, which holds the statically linked
-// agentBinary and nothing else. It needs no registry.
-func (e *Engine) BuildImage(ctx context.Context, name, agentBinary string) error {
-	layer, err := agentLayer(agentBinary)
+// agentBinary and nothing else. It needs no registry. EnsureImage leaves a
+// pinned image alone.
+func (e *Engine) BuildImage(ctx context.Context, name, agentBinary string, pinned bool) error {
+	layer, sum, err := agentLayer(agentBinary)
 	if err != nil {
 		return fmt.Errorf("build image %s: %w; make the agent with `make build` (CGO_ENABLED=0)", name, err)
 	}
@@ -35,7 +95,10 @@ func (e *Engine) BuildImage(ctx context.Context, name, agentBinary string) error
 		header: http.Header{"Content-Type": {"application/x-tar"}},
 		query: url.Values{
 			"reference": {name},
-			"changes":   {`ENTRYPOINT ["/` + agentFile + `"]`, "USER " + agentUser, "LABEL " + imageLabel},
+			"changes": {
+				`ENTRYPOINT ["/` + agentFile + `"]`, "USER " + agentUser, "LABEL " + imageLabel,
+				"LABEL " + labelDigest + "=" + sum, "LABEL " + labelPinned + "=" + strconv.FormatBool(pinned),
+			},
 		},
 	}, nil)
 	if err != nil {
@@ -49,26 +112,26 @@ func (e *Engine) BuildImage(ctx context.Context, name, agentBinary string) error
 	return nil
 }
 
-// agentLayer returns a tar archive of the binary alone.
-func agentLayer(path string) (*bytes.Buffer, error) {
+// agentLayer returns a tar archive of the binary alone, and the binary's digest.
+func agentLayer(path string) (*bytes.Buffer, string, error) {
 	binary, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	file, err := elf.NewFile(bytes.NewReader(binary))
 	if err != nil {
-		return nil, fmt.Errorf("%s is not a Linux program: %w", path, err)
+		return nil, "", fmt.Errorf("%s is not a Linux program: %w", path, err)
 	}
 	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-		return nil, fmt.Errorf("%s is dynamically linked, and the image has no libraries", path)
+		return nil, "", fmt.Errorf("%s is dynamically linked, and the image has no libraries", path)
 	}
 	var layer bytes.Buffer
 	w := tar.NewWriter(&layer)
 	if err := w.WriteHeader(&tar.Header{Name: agentFile, Mode: 0o555, Size: int64(len(binary))}); err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	_, err = w.Write(binary)
-	return &layer, errors.Join(err, w.Close())
+	return &layer, digest(binary), errors.Join(err, w.Close())
 }
 
 func (e *Engine) checkImage(ctx context.Context, name string) error {

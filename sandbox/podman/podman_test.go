@@ -42,7 +42,7 @@ func newHost(t testing.TB, service *podmantest.Service) host {
 	engine, err := Connect(t.Context(), "unix://"+service.Socket, "", zaptest.NewLogger(t))
 	must(t, err)
 	t.Cleanup(func() { must(t, engine.Close()) })
-	must(t, engine.BuildImage(t.Context(), testImage, sandboxtest.BuildAgent(t, agentDir)))
+	must(t, engine.BuildImage(t.Context(), testImage, sandboxtest.BuildAgent(t, agentDir), false))
 	return host{service, engine, sandboxtest.NewGateway(t)}
 }
 
