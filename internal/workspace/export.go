@@ -2,11 +2,8 @@ package workspace
 
 import (
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"strings"
 
 	"navrad/ifc"
@@ -49,7 +46,7 @@ func (w *Workspace) Export(clearance ifc.Confidentiality) (*Export, error) {
 	}
 	x := &Export{Base: w.top.label, v: v, rules: v.excludes(v.dir, w.top, v.rulesAbove(w.top)), tracked: map[string]bool{}}
 	x.Excludes = x.rules.Text(w.Dir())
-	v.above(w.top, func(dir nofollow.Dir, at place, _ string) { x.track(dir, at) })
+	v.above(w.top, func(dir nofollow.Dir, at place, _ string) { v.track(x.tracked, dir, at) })
 	return x, nil
 }
 
@@ -83,24 +80,23 @@ func (x *Export) Walk(ctx context.Context, use func(Entry) error) error {
 	return w.folder(ctx, level{dir: x.v.dir, target: target{place: x.v.top, shown: "."}, rules: x.rules}, entries)
 }
 
-// track notes what the repository whose top is dir tracks, if there is one.
-func (x *Export) track(dir nofollow.Dir, p place) {
-	git, ok := x.v.repository(dir, p)
+// track adds what the repository whose top is dir tracks, and reports whether there is one.
+func (v *visit) track(tracked map[string]bool, dir nofollow.Dir, p place) bool {
+	git, ok := v.repository(dir, p)
 	if !ok {
-		return
+		return false
 	}
 	defer git.Close()
-	// Without an index, the ignore files alone decide.
-	index, _ := git.ReadFile("index", maxIndexBytes)
-	hashBytes := sha1.Size
-	if config, _ := git.ReadFile("config", maxIndexBytes); usesSHA256.Match(config) {
-		hashBytes = sha256.Size
+	paths := indexedPaths
+	if v.set.from != nil {
+		paths = markedPaths
 	}
-	for rel := range indexPaths(index, hashBytes) {
-		for path := join(p.path, rel); len(path) > len(p.path) && !x.tracked[path]; path = path[:strings.LastIndexByte(path, '/')] {
-			x.tracked[path] = true
+	for rel := range paths(git) {
+		for path := join(p.path, rel); len(rel) <= maxPath && len(path) > len(p.path) && !tracked[path]; path = path[:strings.LastIndexByte(path, '/')] {
+			tracked[path] = true
 		}
 	}
+	return true
 }
 
 // exporting is the state of one Walk.
@@ -120,7 +116,7 @@ type level struct {
 
 func (w exporting) folder(ctx context.Context, l level, entries []nofollow.Entry) error {
 	if !l.matched {
-		w.track(l.dir, l.place)
+		w.v.track(w.tracked, l.dir, l.place)
 		l.rules = w.v.rulesIn(l.dir, l.place, l.rules)
 	}
 	for _, e := range entries {
@@ -173,10 +169,7 @@ func (w exporting) link(dir nofollow.Dir, name string, t target) (to string, lab
 	if to, err = dir.Readlink(name); err != nil {
 		return "", t.label, err
 	}
-	named := filepath.Clean(to)
-	if !filepath.IsAbs(to) {
-		named = filepath.Join(filepath.Dir(t.path), to)
-	}
+	named := w.v.set.named(t.path, to)
 	label, err = w.v.labelOf(t, w.v.reader.Clearance)
 	if errors.Is(err, errHidden) || w.v.veil.hidesPath(named) {
 		return "", label, errHidden

@@ -13,7 +13,7 @@ import (
 // if there is one. A submodule or a linked work tree has a file that says where.
 func (v *visit) repository(dir nofollow.Dir, p place) (git nofollow.Dir, ok bool) {
 	git, err := dir.Sub(gitDir)
-	if err == nil || v.set.private {
+	if err == nil || v.set.private || v.set.from != nil {
 		return git, err == nil
 	}
 	if info, err := dir.Stat(gitDir); err != nil || !info.Mode.IsRegular() {
@@ -42,7 +42,7 @@ func (v *visit) excludes(dir nofollow.Dir, p place, outer *ignore.Rules) *ignore
 		return outer
 	}
 	defer git.Close()
-	return v.withFile(nil, p, git, "info/exclude")
+	return v.withFile(nil, p, git, excludeFile)
 }
 
 // rulesIn returns the rules for the entries of dir, at p, given those around it.

@@ -2,14 +2,29 @@ package workspace
 
 import (
 	"bytes"
+	"crypto/sha1"
+	"crypto/sha256"
 	"encoding/binary"
 	"iter"
 	"regexp"
+
+	"navrad/internal/workspace/nofollow"
 )
 
 const maxIndexBytes = 256 << 20
 
 var usesSHA256 = regexp.MustCompile(`(?im)^\s*objectformat\s*=\s*sha256`)
+
+// indexedPaths yields the paths in the index that git's own folder holds. Without
+// one, the ignore files alone decide.
+func indexedPaths(git nofollow.Dir) iter.Seq[string] {
+	index, _ := git.ReadFile("index", maxIndexBytes)
+	hashBytes := sha1.Size
+	if config, _ := git.ReadFile("config", maxIndexBytes); usesSHA256.Match(config) {
+		hashBytes = sha256.Size
+	}
+	return indexPaths(index, hashBytes)
+}
 
 // indexPaths yields the paths in a git index of version 2, 3 or 4, as far as it
 // is well formed. The layout is that of gitformat-index(5).

@@ -79,7 +79,10 @@ func (p place) alias(link place) place {
 
 // place returns the place at an absolute path. It reads nothing.
 func (s *Set) place(path string) place {
-	if path == "/" {
+	if _, ok := s.copied(path); !ok && s.from != nil {
+		return s.from.set.place(path)
+	}
+	if path == "/" || s.from != nil && path == s.roots[0] {
 		return place{path: path, label: s.ownLabel(path)}
 	}
 	return s.child(s.place(filepath.Dir(path)), filepath.Base(path))
@@ -99,6 +102,9 @@ func (s *Set) child(parent place, name string) place {
 // ownLabel returns the label that path has apart from its folder's, as seen
 // from every root around it.
 func (s *Set) ownLabel(path string) (label ifc.Label) {
+	if rel, ok := s.copied(path); ok {
+		label = s.from.label(rel)
+	}
 	for _, root := range s.roots {
 		rel, ok := below(root, path)
 		if !ok {

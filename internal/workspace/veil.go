@@ -14,6 +14,7 @@ import (
 type veil struct {
 	paths []string
 	files []nofollow.ID
+	copy  string // if set, a folder that the hidden ones around it do not hide
 }
 
 func (s *Set) veil() veil {
@@ -35,11 +36,20 @@ func (s *Set) veil() veil {
 			}
 		}
 	}
+	if s.from != nil {
+		v.copy = s.roots[0]
+		if info, err := os.Stat(v.copy); err == nil {
+			v.files = slices.DeleteFunc(v.files, func(id nofollow.ID) bool { return id == identity(info) })
+		}
+	}
 	return v
 }
 
 func (v veil) hidesPath(path string) bool {
-	return slices.ContainsFunc(v.paths, func(hidden string) bool { return within(hidden, path) })
+	inCopy := v.copy != "" && within(v.copy, path)
+	return slices.ContainsFunc(v.paths, func(hidden string) bool {
+		return within(hidden, path) && (!inCopy || within(v.copy, hidden))
+	})
 }
 
 func (v veil) hidesFile(info nofollow.Info) bool { return slices.Contains(v.files, info.ID) }

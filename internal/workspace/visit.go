@@ -96,7 +96,7 @@ func (v *visit) find(path string) (target, error) {
 	if len(path) > maxPath {
 		return t, t.fault(syscall.ENAMETOOLONG)
 	}
-	rel := filepath.Clean(path)
+	rel := v.set.inCopy(filepath.Clean(path))
 	for _, prefix := range []string{v.Dir(), mountPoint} {
 		if inner, ok := below(prefix, rel); ok {
 			rel = inner
@@ -156,7 +156,7 @@ func (v *visit) followLink(folder, link place, reader *ifc.Reader, links *int) (
 	}
 	if filepath.IsAbs(to) {
 		var inside bool
-		if to, inside = below(v.Dir(), filepath.Clean(to)); !inside {
+		if to, inside = below(v.Dir(), v.set.inCopy(filepath.Clean(to))); !inside {
 			return link, errOutside
 		}
 		folder = v.top

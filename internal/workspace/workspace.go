@@ -23,7 +23,8 @@ type Set struct {
 	rules  []rule
 	hidden []string // absolute
 
-	private bool // nothing in it has a label, and nothing in it is trusted to point elsewhere
+	private bool    // nothing in it has a label, and nothing in it is trusted to point elsewhere
+	from    *source // set if its one root is a copy, in which nothing is trusted to point elsewhere
 }
 
 // NewSet returns the Set that cfg describes. The hidden paths, which need not
@@ -32,19 +33,9 @@ func NewSet(cfg config.Workspace, hidden ...string) (*Set, error) {
 	if len(cfg.Roots) == 0 {
 		return nil, errors.New("workspace.roots is empty: name at least one folder")
 	}
-	rules, err := compile(cfg.Labels)
+	s, err := rootless(cfg, hidden)
 	if err != nil {
 		return nil, err
-	}
-	s := &Set{rules: rules}
-	for _, path := range hidden {
-		if path == "" {
-			continue
-		}
-		if !filepath.IsAbs(path) {
-			return nil, fmt.Errorf("hidden path %s is not absolute", path)
-		}
-		s.hidden = append(s.hidden, filepath.Clean(path))
 	}
 	veil := s.veil()
 	for _, root := range cfg.Roots {
@@ -58,6 +49,25 @@ func NewSet(cfg config.Workspace, hidden ...string) (*Set, error) {
 			return nil, fmt.Errorf("workspace root %s is among the daemon's own files: change workspace.roots or server.state_dir", root)
 		}
 		s.roots = append(s.roots, resolved)
+	}
+	return s, nil
+}
+
+// rootless returns a Set that has yet to be given its roots.
+func rootless(cfg config.Workspace, hidden []string) (*Set, error) {
+	rules, err := compile(cfg.Labels)
+	if err != nil {
+		return nil, err
+	}
+	s := &Set{rules: rules}
+	for _, path := range hidden {
+		if path == "" {
+			continue
+		}
+		if !filepath.IsAbs(path) {
+			return nil, fmt.Errorf("hidden path %s is not absolute", path)
+		}
+		s.hidden = append(s.hidden, filepath.Clean(path))
 	}
 	return s, nil
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"navrad/ifc"
@@ -37,11 +38,10 @@ func (p *Pool) Snapshot(ctx context.Context, src *workspace.Workspace, clearance
 		return Snapshot{}, err
 	}
 	defer export.Close()
-	s := &survey{bound: p.bound, label: export.Base}
-	if err := export.Walk(ctx, s.add); err != nil {
+	s, err := surveyOf(ctx, export, p.bound)
+	if err != nil {
 		return Snapshot{}, err
 	}
-	s.admitIgnored()
 	id := s.key(clearance, export.Excludes)
 	name := item(snapshots, id)
 	defer p.lend(name, grace)()
@@ -65,6 +65,24 @@ func (p *Pool) Snapshot(ctx context.Context, src *workspace.Workspace, clearance
 	return snapshot, nil
 }
 
+// Choose returns what a snapshot within those bounds would hold, a folder before
+// what is in it. The function returned gives the notes on what is left out, which
+// include the entries whose Err the caller has set by then.
+func Choose(ctx context.Context, export *workspace.Export, maxBytes int64, maxFiles int) ([]workspace.Entry, func() []string, error) {
+	s, err := surveyOf(ctx, export, size{maxBytes, maxFiles})
+	if err != nil {
+		return nil, nil, err
+	}
+	return s.entries, sync.OnceValue(func() []string {
+		for _, e := range s.entries {
+			if e.Err != nil {
+				s.leaveOut(e, e.Err.Error())
+			}
+		}
+		return s.notes.list()
+	}), nil
+}
+
 // settle waits until a change to a file can no longer get the change time ctime.
 // File systems take the time from a clock that moves in ticks.
 func settle(ctime int64) {
@@ -84,6 +102,15 @@ type survey struct {
 	withheld    int
 	notes       notes
 	newest      int64 // the latest change time of an entry
+}
+
+func surveyOf(ctx context.Context, export *workspace.Export, bound size) (*survey, error) {
+	s := &survey{bound: bound, label: export.Base}
+	if err := export.Walk(ctx, s.add); err != nil {
+		return nil, err
+	}
+	s.admitIgnored()
+	return s, nil
 }
 
 // clump is an ignored file, or an ignored folder with all that is in it.
