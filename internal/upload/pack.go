@@ -24,6 +24,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/config"
 	"navrad/internal/workspace"
+	"navrad/internal/workspace/nofollow"
 	"navrad/internal/worktree"
 )
 
@@ -75,7 +76,7 @@ func (p *packer) all(ctx context.Context, entries []workspace.Entry) error {
 	var sent []workspace.Entry
 	for i := range entries {
 		e := &entries[i]
-		if err := cmp.Or(ctx.Err(), p.entry(ctx, e)); err != nil {
+		if err := cmp.Or(p.entry(ctx, e), ctx.Err()); err != nil {
 			return fmt.Errorf("send %s: %w", quote(e.Path), err)
 		}
 		if e.Err == nil {
@@ -106,22 +107,27 @@ func (p *packer) entry(ctx context.Context, e *workspace.Entry) error {
 // file reads before it writes a header, so that a file that cannot be read can
 // still be left out, and a small one may change meanwhile.
 func (p *packer) file(ctx context.Context, e *workspace.Entry) error {
-	dir, err := p.export.Folder(path.Dir(e.Path))
-	if e.Err = err; e.Err == nil {
-		defer dir.Close()
-		f, info, err := p.export.Open(dir, path.Base(e.Path))
-		if e.Err = err; e.Err == nil {
-			defer f.Close()
-			var n int
-			if n, e.Err = f.Fill(p.buf); e.Err == nil {
-				if n < len(p.buf) {
-					info.Size = int64(n)
-				}
-				return p.put(header(e.Path, info.Mode, info.Mtime), info.Size, io.MultiReader(bytes.NewReader(p.buf[:n]), reader{ctx, f}))
+	var f nofollow.File
+	if f, e.Info, e.Err = p.open(e.Path); e.Err == nil {
+		defer f.Close()
+		var n int
+		if n, e.Err = f.Fill(p.buf); e.Err == nil {
+			if n < len(p.buf) {
+				e.Info.Size = int64(n)
 			}
+			return p.put(header(e.Path, e.Info.Mode, e.Info.Mtime), e.Info.Size, io.MultiReader(bytes.NewReader(p.buf[:n]), reader{ctx, f}))
 		}
 	}
 	return nil
+}
+
+func (p *packer) open(name string) (nofollow.File, nofollow.Info, error) {
+	dir, err := p.export.Folder(path.Dir(name))
+	if err != nil {
+		return -1, nofollow.Info{}, err
+	}
+	defer dir.Close()
+	return p.export.Open(dir, path.Base(name))
 }
 
 func (p *packer) put(h *tar.Header, size int64, content io.Reader) error {

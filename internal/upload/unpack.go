@@ -114,10 +114,7 @@ func (u *unpacker) entry(h *tar.Header) (err error) {
 	perm := fs.FileMode(h.Mode).Perm()
 	switch h.Typeflag {
 	case tar.TypeDir:
-		if err = u.top.Mkdir(h.Name, 0o700); err == nil {
-			u.top.Lift(h.Name, perm) // whatever the umask
-		}
-		return err
+		return u.folder(h.Name, perm|0o700)
 	case tar.TypeSymlink:
 		err = u.top.Symlink(h.Linkname, h.Name)
 	default:
@@ -127,6 +124,18 @@ func (u *unpacker) entry(h *tar.Header) (err error) {
 		return err
 	}
 	return u.top.SetMtime(h.Name, h.ModTime.UnixNano())
+}
+
+func (u *unpacker) folder(name string, perm fs.FileMode) error {
+	if err := u.top.Mkdir(name, 0o700); err != nil {
+		return err
+	}
+	dir, err := u.top.Sub(name)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Chmod(perm)
 }
 
 func (u *unpacker) file(name string, perm fs.FileMode) error {

@@ -147,6 +147,9 @@ func (d Dir) Mkdir(path string, perm fs.FileMode) error {
 	return d.at(path, func(dir int, name string) error { return unix.Mkdirat(dir, name, uint32(perm)) })
 }
 
+// Chmod sets the folder's permissions, whatever the umask.
+func (d Dir) Chmod(perm fs.FileMode) error { return File(d).Chmod(perm) }
+
 // Chown gives path to a user and a group.
 func (d Dir) Chown(path string, uid, gid int) error {
 	return d.at(path, func(dir int, name string) error { return unix.Fchownat(dir, name, uid, gid, unix.AT_SYMLINK_NOFOLLOW) })
