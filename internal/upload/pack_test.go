@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -146,9 +147,7 @@ func TestAPatchMadeFromACopyAppliesToTheOriginal(t *testing.T) {
 	changes := files{"main.go": "package again\n", "untracked": "v\n", "tracked.log": "2\n", "build/tracked": "2\n", "lib/tracked.tmp": "2\n", "new": "+x n\n"}
 	changes.Write(t, tree.Dir())
 	files{"x.log": "2\n", "new.log": "2\n", "scratch": "2\n", "build/made": "2\n"}.Write(t, tree.Dir())
-	for name, content := range changes {
-		want[name] = content
-	}
+	maps.Copy(want, changes)
 	diff, err := tree.Diff(t.Context())
 	check(t, err)
 	if out, err := treetest.TryGit(t, top, diff.Total, "apply", "--directory=app"); err != nil {

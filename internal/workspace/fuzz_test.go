@@ -38,6 +38,7 @@ func FuzzIndexPaths(f *testing.F) {
 func FuzzIgnoreRules(f *testing.F) {
 	f.Add("*.o\n!keep.o\n/d/build/\n", "build", true)
 	f.Add("**/a/**\n\\#x\\ \r\n", "a/b", false)
+	f.Add("Icon\r\r\n", "Icon\r", false)
 	f.Add("d/[![:digit:]-]?\n[\n", "xy", false)
 	f.Fuzz(func(t *testing.T, text, name string, isDir bool) {
 		if !filepath.IsLocal(name) || filepath.Clean(name) != name || len(text) > 1000 {

@@ -120,6 +120,9 @@ func (r *Rules) Text(dir string) string {
 			if p.dirOnly {
 				line += "/"
 			}
+			if strings.HasSuffix(line, "\r") { // or it would be taken for part of the line ending
+				line += "\r"
+			}
 			text.WriteString(line + "\n")
 		}
 	}
