@@ -76,6 +76,7 @@ type File struct {
 	Added   int    `json:"added"`  // lines
 	Removed int    `json:"removed"`
 	Binary  bool   `json:"binary,omitempty"`
+	Skipped bool   `json:"already_applied,omitempty"` // it needed nothing
 }
 
 // Files lists what a patch changes. An empty patch changes nothing.

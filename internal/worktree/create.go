@@ -17,11 +17,17 @@ import (
 	"navrad/internal/workspace/nofollow"
 )
 
-// Patch is a patch, and what to call it in a conflict.
-type Patch struct{ Name, Text string }
+// Patch is what was done in one tree.
+type Patch struct {
+	ID    string
+	Name  string // what to call it in a conflict
+	Text  string
+	Needs []string // the IDs of the patches that its tree began with, in order
+}
 
 // Conflict is a patch that Combine left out.
 type Conflict struct {
+	ID     string   `json:"id"`
 	Name   string   `json:"name"`
 	Files  []string `json:"files,omitempty"`
 	Reason string   `json:"reason"`
@@ -62,7 +68,7 @@ func (p *Pool) Combine(ctx context.Context, base Snapshot, patches []Patch) (com
 		if err == nil {
 			continue
 		}
-		conflict := Conflict{Name: each.Name, Reason: err.Error()}
+		conflict := Conflict{ID: each.ID, Name: each.Name, Reason: err.Error()}
 		if clash, ok := errors.AsType[*patch.ConflictError](err); ok {
 			for _, c := range clash.Conflicts {
 				conflict.Files = append(conflict.Files, c.Path)
