@@ -1,12 +1,23 @@
 CONFIG  ?= config.toml
 OBJECTIVE ?= Review token/jwt.go and token/key.go for vulnerabilities and weak error handling. Be brief.
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PREFIX  ?= /usr/local
 BUILD   := CGO_ENABLED=0 go build -trimpath
 
-.PHONY: build setup image run test test-model lint clean
+.PHONY: build install uninstall package setup image run test test-model test-vm lint clean
 
 build: ## bin/navrad and the static bin/navra-agent
 	$(BUILD) -ldflags='-s -w -X main.version=$(VERSION)' -o bin/ ./cmd/...
+
+# Under sudo it installs what is already built, since root may have no Go.
+install: $(if $(SUDO_USER),,build) ## programs, units, examples and docs, under DESTDIR and PREFIX
+	DESTDIR="$(DESTDIR)" PREFIX="$(PREFIX:~/%=$(HOME)/%)" scripts/install
+
+uninstall: ## the same files; config and state stay
+	DESTDIR="$(DESTDIR)" PREFIX="$(PREFIX:~/%=$(HOME)/%)" scripts/install --remove
+
+package: build ## a deb and an rpm, in dist
+	scripts/package
 
 setup: ## Podman, and what else is missing, from the system's package manager
 	@scripts/setup
@@ -27,8 +38,12 @@ test-model: setup ## a team on a real small model, served by llama.cpp and by Ol
 	scripts/model-server install
 	NAVRA_TEST_MODEL=1 go test -count=1 -timeout 20m -v -run RealModel ./internal/e2e
 
+test-vm: ## make install, the packages, and the service on a rootless host under QEMU
+	scripts/guest build
+	NAVRA_TEST_VM=1 go test -count=1 -timeout 20m -v ./internal/vmtest
+
 lint:
 	scripts/lint
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -1,0 +1,148 @@
+package setup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"navrad/internal/config"
+	"navrad/sandbox/podman"
+)
+
+const (
+	defaultPort = 9315
+	firstLead   = "lead"
+)
+
+func (in *installer) scope() string {
+	if in.system {
+		return "system"
+	}
+	return "user"
+}
+
+func (in *installer) configPath() string {
+	if in.system {
+		return SystemConfig
+	}
+	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(in.user.Home, ".config")), "navra", "config.toml")
+}
+
+func (in *installer) config() error {
+	path := in.configPath()
+	if in.result.User, in.result.Config = in.user.Name, path; exists(path) {
+		return nil
+	}
+	return in.change("write "+path, func() error {
+		template, err := os.ReadFile(in.installed("share/navra", in.scope()+".toml"))
+		if err != nil {
+			return err
+		}
+		text := strings.NewReplacer("@UID@", strconv.Itoa(in.user.UID), "@PORT@", strconv.Itoa(freePort(defaultPort))).Replace(string(template))
+		if !in.system {
+			return write(path, text, 0o600)
+		}
+		return cmp.Or(write(path, text, 0o640), os.Chown(path, 0, in.user.GID))
+	})
+}
+
+// freePort lets the services of several users share a host.
+func freePort(first int) int {
+	for port := first; port < first+100; port++ {
+		if l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
+			l.Close()
+			return port
+		}
+	}
+	return first // the daemon will say what is wrong with it
+}
+
+// getenv is the environment in which the service reads its config, as far as paths go.
+func (in *installer) getenv(name string) string {
+	if !in.system {
+		return os.Getenv(name)
+	}
+	return map[string]string{"HOME": in.user.Home, "STATE_DIRECTORY": serviceHome + "/state"}[name]
+}
+
+func (in *installer) image() error {
+	const what = "build the agent's image"
+	if in.DryRun && (!exists(in.configPath()) || !in.userctl("is-active", "podman.socket").prints("active")) {
+		return in.change(what)
+	}
+	cfg, err := config.Load(in.configPath(), in.getenv)
+	if err != nil || !cfg.Server.Containerized {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(in.ctx, commandTimeout)
+	defer cancel()
+	engine, err := podman.Connect(ctx, cmp.Or(cfg.Server.PodmanSocket, in.user.runtimeDir()+"/podman/podman.sock"), "", zap.NewNop())
+	if err != nil {
+		return err
+	}
+	defer engine.Close()
+	name, agent := cfg.Server.AgentImage, in.installed("bin/navra-agent")
+	status, err := engine.ImageStatus(ctx, name, agent)
+	if err != nil || status.Exists && (!status.Built || status.Pinned || status.Matches) {
+		return err
+	}
+	return in.change(what, func() error { return engine.BuildImage(ctx, name, agent, false) })
+}
+
+func (in *installer) units() error {
+	units, logs := []string{"navrad.service"}, "journalctl --user -eu navrad"
+	if in.system {
+		units, logs = []string{"navrad-doctor.socket", "navrad.service"}, "journalctl -eu navrad"
+		if err := in.dropIn("have navrad.service wait for the Podman of "+in.user.Name, "/etc/systemd/system/navrad.service.d/10-setup.conf",
+			fmt.Sprintf("[Unit]\nWants=%s\nAfter=%[1]s\n", in.user.manager())); err != nil {
+			return err
+		}
+		const template = "navrad-doctor@.service"
+		if in.systemctl("cat", template).run() != nil {
+			if err := in.change("link "+template, in.systemctl("link", in.installed("lib/systemd/system", template)).run); err != nil {
+				return err
+			}
+		}
+	}
+	for _, unit := range units {
+		if !in.systemctl("is-enabled", unit).prints("enabled") {
+			// By path, which links it if PREFIX is not one that systemd searches.
+			if err := in.change("enable "+unit, in.systemctl("enable", in.installed("lib/systemd", in.scope(), unit)).run); err != nil {
+				return err
+			}
+		}
+		if !in.systemctl("is-active", unit).prints("active") {
+			if err := in.change("start "+unit, in.systemctl("start", unit).run); err != nil {
+				return errors.Join(err, fmt.Errorf("navrad doctor and %s say why", logs))
+			}
+		}
+	}
+	return nil
+}
+
+// token counts revoked ones too, so that setup never undoes a revocation.
+func (in *installer) token() error {
+	const what = "create the first lead token, named " + firstLead
+	if in.DryRun {
+		// Asking would create the state.
+		if cfg, err := config.Load(in.configPath(), in.getenv); err != nil || !exists(filepath.Join(cfg.Server.StateDir, "state.db")) {
+			return in.change(what)
+		}
+	}
+	listed, err := in.asUser(in.Program, "token", "list", "--json", "--config", in.configPath()).output()
+	if err != nil || listed != "[]" {
+		return err
+	}
+	return in.change(what, func() (err error) {
+		in.result.Token, err = in.asUser(in.Program, "token", "create", firstLead, "--config", in.configPath()).output()
+		return err
+	})
+}
