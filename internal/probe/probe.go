@@ -39,7 +39,8 @@ type Report struct {
 
 	// Commands is whether it could run a teammate's commands, which only a
 	// sandbox's first process can.
-	Commands bool `json:"commands"`
+	// The key changes with the way that commands are sent.
+	Commands bool `json:"commands_by_file"`
 
 	// Interfaces are the network interfaces that are up, loopback aside.
 	Interfaces []string `json:"interfaces"`

@@ -1,96 +1,133 @@
 package runner
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"time"
 
 	"navrad/sandbox"
 )
 
-// killTime is how long a host gets to kill a command and say so.
-const killTime = 30 * time.Second
+const (
+	// killTime is how long a host gets to kill a command and say so.
+	killTime = 30 * time.Second
 
-// ErrStuck means that a command may still be running. The driver must then kill
-// the sandbox.
+	// askTime is how often a client that may have missed an outcome asks for it.
+	askTime = time.Second
+)
+
+// ErrStuck means that a command may still be running. Unless it was the driver
+// that could not hear, the driver must then kill the sandbox.
 var ErrStuck = errors.New("the sandbox did not kill the command in time")
 
-var errEnded = errors.New("the sandbox has ended")
-
-// Client is a driver's end of a Host. The driver calls Feed with the host's
-// stdin, and writes the host's stdout to the Client.
+// Client is a driver's end of a Host.
 type Client struct {
-	stdout   io.Writer
-	line     []byte // the start of the next news
-	turn     chan struct{}
-	orders   chan order
-	outcomes chan sandbox.Outcome
-	ended    chan struct{} // closed when Feed returns
+	post    func(order []byte) error
+	turn    chan struct{}
+	settled chan struct{} // wakes the one whose turn it is
+	open    context.Context
+	close   context.CancelCauseFunc
+
+	mu       sync.Mutex // guards the rest, and keeps posts in order
+	order    order
+	outcome  *sandbox.Outcome // of order's command, once known
+	rejoined bool
+	sawOOM   bool
 }
 
-// NewClient returns a client that passes on the agent's own output to stdout.
-func NewClient(stdout io.Writer) *Client {
-	return &Client{
-		stdout:   stdout,
-		turn:     make(chan struct{}, 1),
-		orders:   make(chan order),
-		outcomes: make(chan sandbox.Outcome, 1),
-		ended:    make(chan struct{}),
+// NewClient returns a client that gives orders by post, which must replace the
+// host's file in one step. last is what that file holds, if it exists.
+func NewClient(last []byte, post func(order []byte) error) (*Client, error) {
+	c := &Client{post: post, turn: make(chan struct{}, 1), settled: make(chan struct{}, 1)}
+	if len(last) > 0 {
+		if err := json.Unmarshal(last, &c.order); err != nil {
+			return nil, fmt.Errorf("read the sandbox's last order: %w", err)
+		}
+	}
+	c.open, c.close = context.WithCancelCause(context.Background())
+	return c, nil
+}
+
+// Close gives no more orders, and has Exec return why.
+func (c *Client) Close(why error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.close(why)
+}
+
+// Listen returns a writer for the host's stdout, which passes on the agent's own.
+func (c *Client) Listen(stdout io.Writer) *Listener { return &Listener{client: c, stdout: stdout} }
+
+// Rejoin says that the driver is listening again, having missed some output.
+func (c *Client) Rejoin() {
+	c.mu.Lock()
+	c.rejoined = true
+	c.mu.Unlock()
+	c.askAgain()
+}
+
+func (c *Client) askAgain() {
+	c.mu.Lock()
+	missed := c.rejoined && c.order.Command != nil && c.outcome == nil
+	c.mu.Unlock()
+	if missed {
+		_ = c.amend(func(o *order) { o.Asked++ }) // await asks again
 	}
 }
 
-// Feed sends the agent's stdin, and then commands, until a write fails or ctx
-// ends, as it must when the sandbox does. Closing w asks the agent to stop.
-func (c *Client) Feed(ctx context.Context, w io.Writer, stdin []byte) {
-	defer close(c.ended)
-	encoder := json.NewEncoder(w)
-	for next := (order{Stdin: stdin}); encoder.Encode(next) == nil; {
-		select {
-		case next = <-c.orders:
-		case <-ctx.Done():
-			return
-		}
-	}
+// Stop kills any command, and asks the agent to stop.
+func (c *Client) Stop() error { return c.amend(func(o *order) { o.Stop = true }) }
+
+// SawOutOfMemory reports whether any outcome that was heard had OutOfMemory set.
+func (c *Client) SawOutOfMemory() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.sawOOM
 }
 
-// Write takes the host's stdout, from one goroutine. It fails on anything that a
-// Host would not have written.
-func (c *Client) Write(p []byte) (int, error) {
-	for piece := range bytes.Lines(p) {
-		if c.line = append(c.line, piece...); len(c.line) > maxNews {
-			return 0, fmt.Errorf("the sandbox wrote a line of over %d bytes", maxNews)
-		}
-		if !bytes.HasSuffix(piece, []byte("\n")) {
-			break
-		}
-		if err := c.receive(c.line); err != nil {
-			return 0, fmt.Errorf("read the sandbox's output: %w", err)
-		}
-		c.line = c.line[:0]
-	}
-	return len(p), nil
-}
-
-func (c *Client) receive(line []byte) error {
-	var n news
-	if err := json.Unmarshal(line, &n); err != nil {
+// amend posts a changed order. After an error the old one stands.
+func (c *Client) amend(change func(*order)) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := context.Cause(c.open); err != nil {
 		return err
 	}
-	if n.Outcome == nil {
-		_, err := c.stdout.Write(n.Stdout)
+	next := c.order
+	change(&next)
+	text, _ := json.Marshal(next) // cannot fail
+	if err := c.post(text); err != nil {
 		return err
 	}
+	if next.Number != c.order.Number {
+		c.outcome = nil
+	}
+	c.order = next
+	return nil
+}
+
+func (c *Client) settle(number int, outcome *sandbox.Outcome) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sawOOM = c.sawOOM || outcome.OutOfMemory
+	if number != c.order.Number {
+		return
+	}
+	c.outcome = outcome
 	select {
-	case c.outcomes <- *n.Outcome:
-		return nil
+	case c.settled <- struct{}{}:
 	default:
-		return errors.New("it answered a command that was not sent")
 	}
+}
+
+func (c *Client) latest() (*sandbox.Command, *sandbox.Outcome) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.order.Command, c.outcome
 }
 
 // Exec is sandbox.Sandbox's.
@@ -104,38 +141,48 @@ func (c *Client) Exec(ctx context.Context, command sandbox.Command) (sandbox.Out
 	case <-ctx.Done():
 		return sandbox.Outcome{}, ctx.Err()
 	}
-	select {
-	case c.orders <- order{Command: &command}:
-	case <-c.ended:
-		return sandbox.Outcome{}, errEnded
-	case <-ctx.Done():
-		return sandbox.Outcome{}, ctx.Err()
+	if latest, _ := c.latest(); latest != nil {
+		// One that an earlier client began keeps its turn.
+		same := command.ID != "" && command.ID == latest.ID
+		if outcome, err := c.await(ctx, latest.Timeout, same); same || err != nil {
+			return outcome, err
+		}
 	}
-	return c.await(ctx, command.Timeout)
+	if err := c.amend(func(o *order) { o.Number, o.Command, o.Cancel = o.Number+1, &command, false }); err != nil {
+		return sandbox.Outcome{}, err
+	}
+	return c.await(ctx, command.Timeout, true)
 }
 
-// await takes the outcome even of a cancelled command, lest the next one get it.
-func (c *Client) await(ctx context.Context, timeout time.Duration) (sandbox.Outcome, error) {
+// await waits for the latest command. If that is the caller's own, the end of ctx
+// kills it, and await still waits for that.
+func (c *Client) await(ctx context.Context, timeout time.Duration, own bool) (sandbox.Outcome, error) {
 	var (
 		expired, stuck <-chan time.Time
-		cancel         chan<- order // nil unless a Cancel is to be sent
 		done           = ctx.Done()
+		ask            = time.Tick(askTime)
 	)
 	if timeout > 0 {
 		expired = time.After(timeout)
 	}
 	for {
+		if _, outcome := c.latest(); outcome != nil {
+			return *outcome, ctx.Err()
+		}
 		select {
-		case outcome := <-c.outcomes:
-			return outcome, ctx.Err()
-		case <-c.ended:
-			return sandbox.Outcome{}, errors.Join(errEnded, ctx.Err())
+		case <-c.settled:
+		case <-ask:
+			c.askAgain()
+		case <-c.open.Done():
+			return sandbox.Outcome{}, errors.Join(context.Cause(c.open), ctx.Err())
 		case <-expired:
 			stuck = time.After(killTime)
 		case <-done:
-			done, cancel, stuck = nil, c.orders, time.After(killTime)
-		case cancel <- order{Cancel: true}:
-			cancel = nil
+			if !own {
+				return sandbox.Outcome{}, ctx.Err()
+			}
+			done, stuck = nil, time.After(killTime)
+			_ = c.amend(func(o *order) { o.Cancel = true }) // or else it is stuck
 		case <-stuck:
 			return sandbox.Outcome{}, errors.Join(ErrStuck, ctx.Err())
 		}

@@ -7,9 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
+
+	"navrad/sandbox"
 )
 
 // Agent is an agent's main function.
@@ -35,46 +39,56 @@ func host(agent Agent) (int, error) {
 	if err := shield(); err != nil {
 		return 0, err
 	}
-	orders := json.NewDecoder(os.Stdin)
-	var first order
-	if err := orders.Decode(&first); err != nil {
+	var first opening
+	if err := json.NewDecoder(os.Stdin).Decode(&first); err != nil {
 		return 0, fmt.Errorf("read the agent's input: %w", err)
 	}
 
 	ctx, stop := context.WithCancelCause(context.Background())
 	defer stop(nil)
 	out := &outlet{encoder: json.NewEncoder(os.Stdout)}
-	go func() { // only the process's exit releases the reader of its stdin
-		serve(orders, out, score)
+	orders := watch(first.Orders)
+	go func() { // it ends with the process
+		serve(orders, out, func(ctx context.Context, command sandbox.Command) sandbox.Outcome { return run(ctx, command, score) })
 		stop(errors.New("terminated"))
 	}()
 	code := agent(ctx, os.Getenv, bytes.NewReader(first.Stdin), out, os.Stderr)
-	return code, nil
+	return code, out.send(news{Code: &code})
 }
 
-// serve obeys orders until there are no more, and then kills the last command.
-func serve(orders *json.Decoder, out *outlet, score oomScore) {
-	halt := func() {}
-	for {
-		var o order
-		err := orders.Decode(&o)
-		halt()
-		if err != nil {
+// serve obeys orders until one says to stop, and then kills the last command.
+func serve(orders iter.Seq[order], out *outlet, run func(context.Context, sandbox.Command) sandbox.Outcome) {
+	var (
+		last   order
+		answer atomic.Pointer[news] // to the last command, once it has ended
+		halt   = func() {}
+	)
+	defer func() { halt() }()
+	for o := range orders {
+		switch {
+		case o.Stop:
 			return
+		case o.Number != last.Number && o.Command != nil:
+			halt()
+			answer.Store(nil)
+			ctx, cancel := context.WithCancel(context.Background())
+			var running sync.WaitGroup
+			running.Go(func() {
+				n := news{Number: o.Number, Outcome: new(run(ctx, *o.Command))}
+				answer.Store(&n)
+				_ = out.send(n) // there is nobody else to tell
+			})
+			halt = func() {
+				cancel()
+				running.Wait()
+			}
+		case o.Asked != last.Asked && answer.Load() != nil:
+			_ = out.send(*answer.Load())
 		}
-		if o.Command == nil {
-			continue
+		if o.Cancel {
+			halt()
 		}
-		ctx, cancel := context.WithCancel(context.Background())
-		var running sync.WaitGroup
-		running.Go(func() {
-			outcome := run(ctx, *o.Command, score)
-			_ = out.send(news{Outcome: &outcome}) // there is nobody else to tell
-		})
-		halt = func() {
-			cancel()
-			running.Wait()
-		}
+		last = o
 	}
 }
 

@@ -1,30 +1,56 @@
 // Package runner runs a teammate's commands inside its sandbox. Host is the
-// sandbox's first process, and holds the agent too. Client is the driver's end,
-// and needs nothing of a runtime but that process's stdin and stdout.
+// sandbox's first process, and holds the agent too. Client is the driver's end.
+// They need of a runtime that process's stdin once, its stdout, and a file that
+// the driver can replace and the sandbox can only read.
 //
 // The first process is the one that a command cannot kill or stop, that inherits
 // every orphan, and that can kill all the others in one step, with no process
 // id to spare.
+//
+// Orders do not come on stdin, which a runtime may close for good when a daemon
+// dies. The file holds all that is wanted of the host, not a change to it, so
+// that another Client can carry on from it.
 package runner
 
-import "navrad/sandbox"
+import (
+	"encoding/json"
+
+	"navrad/sandbox"
+)
 
 // Verb is the argument with which an agent's program calls Host.
 const Verb = "host"
 
-// order is a line of JSON on the host's stdin. The first holds the agent's own
-// stdin, and each other one a Command or Cancel. Their end asks the agent to stop.
-type order struct {
-	Stdin   []byte           `json:"stdin,omitempty"`
-	Command *sandbox.Command `json:"command,omitempty"`
-	Cancel  bool             `json:"cancel,omitempty"` // kills the command, if it still runs
+// opening is the JSON on the host's stdin.
+type opening struct {
+	Stdin  []byte `json:"stdin,omitempty"` // the agent's own
+	Orders string `json:"orders"`          // the path of the file
 }
 
-// news is a line of JSON on the host's stdout: a piece of the agent's own
-// stdout, or the one answer that each Command gets.
+// Opening returns the stdin of a Host that is to give stdin to its agent, and to
+// find its orders at a path in the sandbox. The file need not exist yet, but its
+// folder must.
+func Opening(stdin []byte, orders string) []byte {
+	text, _ := json.Marshal(opening{stdin, orders}) // cannot fail
+	return text
+}
+
+// order is the JSON in the file.
+type order struct {
+	Number  int              `json:"number"` // of Command, from 1
+	Command *sandbox.Command `json:"command,omitempty"`
+	Cancel  bool             `json:"cancel,omitempty"` // kills Command, if it still runs
+	Asked   int              `json:"asked,omitempty"`  // rises to have Command's outcome sent again
+	Stop    bool             `json:"stop,omitempty"`   // kills Command, and asks the agent to stop
+}
+
+// news is a line of JSON on the host's stdout: a piece of the agent's own stdout,
+// the outcome of the command with a Number, or last of all the agent's exit code.
 type news struct {
 	Stdout  []byte           `json:"stdout,omitempty"`
+	Number  int              `json:"number,omitempty"`
 	Outcome *sandbox.Outcome `json:"outcome,omitempty"`
+	Code    *int             `json:"code,omitempty"`
 }
 
 const (

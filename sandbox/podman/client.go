@@ -1,10 +1,8 @@
 package podman
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -29,14 +27,17 @@ const (
 )
 
 // client makes calls to Podman's API, each under a deadline.
-type client struct{ conn *bindings.Connection }
+type client struct {
+	conn    *bindings.Connection
+	timeout time.Duration
+}
 
 func newClient(socket string) *client {
 	transport := unixsock.Transport(socket)
 	// A socket-activated service exits when idle, and a POST that meets a
 	// connection as it closes cannot safely be sent again.
 	transport.DisableKeepAlives = true
-	return &client{&bindings.Connection{
+	return &client{timeout: callTimeout, conn: &bindings.Connection{
 		URI:    &url.URL{Scheme: "unix", Path: socket},
 		Client: &http.Client{Transport: sendOnce{transport}},
 	}}
@@ -66,7 +67,7 @@ type request struct {
 	query              url.Values
 	header             http.Header
 	body               io.Reader
-	timeout            time.Duration // for call, in place of callTimeout
+	timeout            time.Duration // for call, in place of the client's
 }
 
 // send returns the response to a request that Podman accepted. The caller sets
@@ -92,7 +93,7 @@ func (c *client) send(ctx context.Context, r request) (*bindings.APIResponse, er
 
 // call sends a request and decodes the answer into out, unless that is nil.
 func (c *client) call(ctx context.Context, r request, out any) error {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.timeout, callTimeout))
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.timeout, c.timeout))
 	defer cancel()
 	resp, err := c.send(ctx, r)
 	if err != nil {
@@ -102,6 +103,21 @@ func (c *client) call(ctx context.Context, r request, out any) error {
 	return resp.Process(out)
 }
 
+// steady returns a context for calls that make something. Podman finishes a call
+// whose caller has left, so a removal could overtake it: such a call is given up
+// only when it has outlasted ctx by so long that Podman must be hung.
+func (c *client) steady(ctx context.Context) (context.Context, context.CancelFunc) {
+	steady, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		sleep(steady, c.timeout)
+		cancel()
+	})
+	return steady, func() {
+		stop()
+		cancel()
+	}
+}
+
 func isNotFound(err error) bool {
 	code, _ := bindings.CheckResponseCode(err)
 	return code == http.StatusNotFound
@@ -109,7 +125,7 @@ func isNotFound(err error) bool {
 
 // ping checks that a recent enough Podman answers.
 func (c *client) ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	ctx, cancel := context.WithTimeout(ctx, min(pingTimeout, c.timeout))
 	defer cancel()
 	resp, err := c.send(ctx, request{method: http.MethodGet, path: "/_ping"})
 	if err != nil {
@@ -163,82 +179,4 @@ type idRange struct {
 func (c *client) info(ctx context.Context) (i info, err error) {
 	err = c.call(ctx, request{method: http.MethodGet, path: "/info"}, &i)
 	return i, err
-}
-
-func (c *client) create(ctx context.Context, spec containerSpec) error {
-	body, err := json.Marshal(spec)
-	if err != nil {
-		return err
-	}
-	r := request{method: http.MethodPost, path: "/containers/create", body: bytes.NewReader(body)}
-	if spec.UserNS.Mode != "" {
-		r.timeout = reownTimeout
-	}
-	return c.call(ctx, r, nil)
-}
-
-// act does init, start, kill or stop to a container.
-func (c *client) act(ctx context.Context, name, verb string, query url.Values) error {
-	return c.call(ctx, request{method: http.MethodPost, path: "/containers/%s/" + verb, name: name, query: query}, nil)
-}
-
-// inspection is what Podman says of a container.
-type inspection struct {
-	ID    string
-	State struct {
-		Status    string
-		PID       int
-		ExitCode  int
-		OOMKilled bool
-	}
-}
-
-func (i inspection) exited() bool { return i.State.Status == "stopped" || i.State.Status == "exited" }
-
-func (c *client) inspect(ctx context.Context, name string) (i inspection, err error) {
-	err = c.call(ctx, request{method: http.MethodGet, path: "/containers/%s/json", name: name}, &i)
-	return i, err
-}
-
-// attach connects to the named streams of an initialised container. The
-// connection outlives ctx, and ends when the container exits.
-func (c *client) attach(ctx context.Context, name string, streams ...string) (io.ReadWriteCloser, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	query := url.Values{"stdin": {"false"}, "stdout": {"false"}, "stderr": {"false"}}
-	query.Set("detachKeys", "") // or Ctrl-P Ctrl-Q would cut stdin short
-	for _, stream := range streams {
-		query.Set(stream, "true")
-	}
-	resp, err := c.send(ctx, request{
-		method: http.MethodPost, path: "/containers/%s/attach", name: name, query: query,
-		header: http.Header{"Connection": {"Upgrade"}, "Upgrade": {"tcp"}},
-	})
-	if err != nil {
-		return nil, err
-	}
-	conn, ok := resp.Body.(io.ReadWriteCloser)
-	if !ok {
-		return nil, errors.Join(fmt.Errorf("attach was answered with %s", resp.Status), resp.Body.Close())
-	}
-	return conn, nil
-}
-
-// remove succeeds if the container is gone afterwards, whoever removed it.
-func (c *client) remove(ctx context.Context, name string) error {
-	query := url.Values{"force": {"true"}, "timeout": {"0"}, "volumes": {"true"}}
-	err := c.call(ctx, request{method: http.MethodDelete, path: "/containers/%s", name: name, query: query}, nil)
-	if err == nil || isNotFound(err) {
-		return nil
-	}
-	if _, again := c.inspect(ctx, name); isNotFound(again) {
-		return nil
-	}
-	return fmt.Errorf("remove container %s: %w", name, err)
-}
-
-// labelled is the query that selects what carries a label, given as NAME=VALUE.
-func labelled(label string) url.Values {
-	filters, _ := json.Marshal(map[string][]string{"label": {label}}) // cannot fail
-	return url.Values{"filters": {string(filters)}}
 }

@@ -4,25 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"runtime"
 	"slices"
-	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"navrad/sandbox"
 )
 
 // Options configures a Driver.
 type Options struct {
-	// Instance marks the containers of this daemon's state, for Reap.
+	// Instance marks the containers of this daemon's state, for Adopt and Reap.
 	Instance string
 	Image    string
 
-	// AgentDir is a folder for the driver alone, which it makes if need be and
-	// copies the agent into, out of Image. Without one, a Spec can name no other
-	// image. Podman's user must be able to reach it, and to run programs there.
+	// AgentDir is a folder for this Instance's drivers alone, made if need be. It
+	// holds a copy of the agent, out of Image, and the commands sent to containers,
+	// so it must last as long as they do. Without one, a Spec can have no Image or
+	// Workspace. Podman's user must be able to reach it, and to run programs there.
 	AgentDir string
 
 	// Network is auto, none, slirp4netns or pasta.
@@ -44,6 +41,7 @@ type Options struct {
 
 // Driver is a sandbox.Driver that runs containers.
 type Driver struct {
+	engine   *Engine
 	api      *client
 	options  Options
 	starting chan struct{} // a semaphore: a start can be cancelled while it waits here, but not in Podman
@@ -55,19 +53,31 @@ type Driver struct {
 }
 
 // Driver returns a driver once a probe container has shown what holds on this
-// host. The gateway must be listening. Driver may restart a service that Connect
-// started, so no other use of the Engine may overlap it.
+// host. The gateway must be listening. An Engine can have several at once. Until
+// it has had one, Driver may restart a service that Connect started, which breaks
+// off other calls.
 func (e *Engine) Driver(ctx context.Context, options Options) (*Driver, error) {
 	if options.Instance == "" || options.Image == "" {
 		return nil, errors.New("a Podman driver needs an instance and an image")
 	}
+	select {
+	case e.opening <- struct{}{}:
+		defer func() { <-e.opening }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	if err := e.checkImage(ctx, options.Image); err != nil {
 		return nil, err
 	}
-	d := &Driver{api: e.api, options: options, starting: make(chan struct{}, max(4, runtime.NumCPU()))}
-	if err := d.settle(ctx, e.service); err != nil {
+	d := &Driver{engine: e, api: e.api, options: options, starting: make(chan struct{}, max(4, runtime.NumCPU()))}
+	own := e.service
+	if e.proven {
+		own = nil // a failure now is the options' fault, and must not cost the others their runtime
+	}
+	if err := d.settle(ctx, own); err != nil {
 		return nil, err
 	}
+	e.proven = true
 	if options.AgentDir != "" {
 		if err := d.supply(ctx); err != nil {
 			return nil, fmt.Errorf("copy the agent out of image %s: %w", options.Image, err)
@@ -90,57 +100,14 @@ func (d *Driver) controls(controller string) bool { return slices.Contains(d.con
 
 // Start runs the agent in a new container.
 func (d *Driver) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
-	c, err := d.start(ctx, spec)
+	if err := d.check(spec); err != nil {
+		return nil, fmt.Errorf("start container: %w", err)
+	}
+	config := d.containerSpec(spec)
+	defer d.engine.spare(config.Name)()
+	c, err := d.start(ctx, config, spec)
 	if err != nil {
 		return nil, fmt.Errorf("start container: %w", err)
 	}
 	return c, nil
 }
-
-func (d *Driver) start(ctx context.Context, spec sandbox.Spec, command ...string) (*container, error) {
-	if err := d.check(spec); err != nil {
-		return nil, err
-	}
-	select {
-	case d.starting <- struct{}{}:
-		defer func() { <-d.starting }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	return d.startContainer(ctx, d.containerSpec(spec, command...), spec)
-}
-
-// Reap removes every container that carries this driver's instance label.
-func (d *Driver) Reap(ctx context.Context, keep func(attempt string) bool) (int, error) {
-	query := labelled(labelInstance + "=" + d.options.Instance)
-	query.Set("all", "true")
-	var found []struct {
-		ID     string
-		Labels map[string]string
-	}
-	if err := d.api.call(ctx, request{method: http.MethodGet, path: "/containers/json", query: query}, &found); err != nil {
-		return 0, fmt.Errorf("list containers: %w", err)
-	}
-	var (
-		group   errgroup.Group
-		removed atomic.Int64
-	)
-	group.SetLimit(cap(d.starting))
-	for _, c := range found {
-		if keep(c.Labels["navra.attempt"]) {
-			continue
-		}
-		group.Go(func() error {
-			err := d.api.remove(ctx, c.ID)
-			if err == nil {
-				removed.Add(1)
-			}
-			return err
-		})
-	}
-	err := group.Wait()
-	return int(removed.Load()), err
-}
-
-// Adopt finds no container, since none outlives its connections.
-func (d *Driver) Adopt(context.Context, string) (sandbox.Sandbox, error) { return nil, sandbox.ErrGone }

@@ -196,8 +196,8 @@ func TestImages(t *testing.T) {
 	})
 
 	t.Run("only a static program is taken", func(t *testing.T) {
-		wantError(t, h.engine.BuildImage(t.Context(), "bad", "/bin/sh"), "dynamically linked", "CGO_ENABLED=0")
-		wantError(t, h.engine.BuildImage(t.Context(), "bad", "image.go"), "not a Linux program")
+		wantError(t, h.engine.BuildImage(t.Context(), "bad", "/bin/sh", false), "dynamically linked", "CGO_ENABLED=0")
+		wantError(t, h.engine.BuildImage(t.Context(), "bad", "image.go", false), "not a Linux program")
 	})
 
 	t.Run("a missing image is an error with the fix", func(t *testing.T) {

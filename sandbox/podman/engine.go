@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"go.uber.org/zap"
 )
@@ -17,6 +18,21 @@ type Engine struct {
 	api     *client
 	service *service // nil unless this process started it
 	log     *zap.Logger
+
+	opening chan struct{} // a semaphore, held while a Driver is made
+	proven  bool          // the service's runtime has run a container; guarded by opening
+
+	spared sync.Map // the names of containers that Reap must leave alone
+}
+
+func newEngine(api *client, log *zap.Logger) *Engine {
+	return &Engine{api: api, log: log, opening: make(chan struct{}, 1)}
+}
+
+// spare hides a container, which need not exist yet, from Reap until release.
+func (e *Engine) spare(name string) (release func()) {
+	e.spared.Store(name, nil)
+	return func() { e.spared.Delete(name) }
 }
 
 // Connect reaches the Podman service at socket, a path or unix:// URL. With no
@@ -31,11 +47,11 @@ func Connect(ctx context.Context, socket, runDir string, log *zap.Logger) (*Engi
 			return nil, fmt.Errorf("no usable Podman at %s: %w; start its service "+
 				"(`systemctl --user enable --now podman.socket`), or unset podman_socket to have one started", socket, err)
 		}
-		return &Engine{api: api, log: log}, nil
+		return newEngine(api, log), nil
 	}
 	api := newClient(ownSocket())
 	if api.ping(ctx) == nil {
-		return &Engine{api: api, log: log}, nil
+		return newEngine(api, log), nil
 	}
 	return launch(ctx, runDir, log)
 }

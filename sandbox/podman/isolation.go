@@ -16,6 +16,7 @@ func (d *Driver) assess(found findings, podman info) sandbox.Isolation {
 		Network:  d.network.name,
 		Rootless: podman.Host.Security.Rootless,
 
+		Durable:        true,
 		Exec:           found.Commands,
 		WorkspaceOwner: workspaceOwner(podman),
 	}

@@ -57,7 +57,12 @@ func (h host) open(t testing.TB, options Options) sandboxtest.Subject {
 	t.Helper()
 	driver, err := h.engine.Driver(t.Context(), options)
 	must(t, err)
-	return sandboxtest.Subject{Driver: driver, Gateway: h.gateway, Leftovers: h.Leftovers}
+	return sandboxtest.Subject{Driver: driver, Gateway: h.gateway, Leftovers: h.Leftovers, Running: h.running}
+}
+
+func (h host) running(t testing.TB, attempt string) bool {
+	t.Helper()
+	return h.Run(t, "ps", "--quiet", "--filter=label="+labelAttempt+"="+attempt) != ""
 }
 
 // openWithTools opens a driver that can run commands in another image.

@@ -115,7 +115,9 @@ func usableControllers(podman info) []string {
 // probe asks the agent in a container what it is confined to.
 func (d *Driver) probe(ctx context.Context) (findings, error) {
 	spec := sandbox.Spec{Attempt: "probe", Limits: d.options.Limits, Lifetime: probeLifetime}
-	c, err := d.start(ctx, spec, "probe", d.network.gateway)
+	config := d.containerSpec(spec, "probe", d.network.gateway)
+	defer d.engine.spare(config.Name)()
+	c, err := d.start(ctx, config, spec)
 	if err != nil {
 		if strings.Contains(err.Error(), "executable file") { // both runtimes' words
 			return d.probeFromHost(ctx, spec, "it has no entrypoint")
@@ -140,8 +142,9 @@ func (d *Driver) probe(ctx context.Context) (findings, error) {
 
 // probeFromHost reads /proc for a container that is set up but never started.
 func (d *Driver) probeFromHost(ctx context.Context, spec sandbox.Spec, silent string) (_ findings, err error) {
-	ctx = context.WithoutCancel(ctx) // as in startContainer
+	ctx = context.WithoutCancel(ctx) // see client.steady
 	config := d.containerSpec(spec)
+	defer d.engine.spare(config.Name)()
 	defer func() { err = errors.Join(err, d.api.remove(ctx, config.Name)) }()
 	if err := d.create(ctx, config); err != nil {
 		return findings{}, err

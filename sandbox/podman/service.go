@@ -52,7 +52,8 @@ func launch(ctx context.Context, runDir string, log *zap.Logger) (*Engine, error
 		return nil, fmt.Errorf("start Podman service: %w", err)
 	}
 	s := &service{binary: binary, socket: filepath.Join(runDir, "podman-"+suffix()+".sock"), log: log}
-	e := &Engine{api: newClient(s.socket), service: s, log: log}
+	e := newEngine(newClient(s.socket), log)
+	e.service = s
 	if err := s.start(ctx, e.api); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}

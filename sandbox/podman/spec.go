@@ -11,6 +11,13 @@ import (
 
 const (
 	labelInstance = "navra.instance"
+	labelAttempt  = "navra.attempt"
+	labelLifetime = "navra.lifetime"
+	labelCommands = "navra.commands" // present if its first process is a runner.Host
+
+	// maxLog is the size at which conmon starts a container's log afresh. It holds
+	// sandbox.MaxStdout several times over.
+	maxLog = 32 << 20
 
 	// gatewayDir is where a container sees the folder of the gateway's socket.
 	gatewayDir = "/run/navra"
@@ -75,6 +82,7 @@ type containerSpec struct {
 
 type logConfig struct {
 	Driver string `json:"driver"`
+	Size   int64  `json:"size"`
 }
 
 type healthConfig struct {
@@ -130,7 +138,7 @@ func (d *Driver) containerSpec(spec sandbox.Spec, command ...string) containerSp
 
 		Env:   spec.Env,
 		Stdin: len(spec.Stdin) > 0,
-		Log:   logConfig{"none"}, // output is read as it comes, so a flood fills no disk
+		Log:   logConfig{"k8s-file", maxLog}, // for what is written while nobody is attached
 
 		Restart: "no",
 		Systemd: "false",
@@ -182,7 +190,7 @@ func (d *Driver) containerSpec(spec sandbox.Spec, command ...string) containerSp
 }
 
 func (d *Driver) labels(spec sandbox.Spec) map[string]string {
-	labels := map[string]string{labelInstance: d.options.Instance, "navra.attempt": spec.Attempt}
+	labels := map[string]string{labelInstance: d.options.Instance, labelAttempt: spec.Attempt, labelLifetime: spec.Lifetime.String()}
 	if spec.Team != "" {
 		labels["navra.team"] = spec.Team
 	}

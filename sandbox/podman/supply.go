@@ -22,16 +22,19 @@ const (
 	hosts     = "127.0.0.1 localhost\n::1 localhost\n"
 )
 
-// supply fills AgentDir with what another image needs. The agent comes from the
-// agent's image, so that every sandbox runs the one that was probed.
+func (d *Driver) supplyDir() string { return filepath.Join(d.options.AgentDir, "supply") }
+
+// supply fills supplyDir with what another image needs. The agent comes from the
+// agent's image, so that every sandbox runs the one that was last probed.
 func (d *Driver) supply(ctx context.Context) (err error) {
-	dir := d.options.AgentDir
-	if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
+	dir := d.supplyDir()
+	if err := errors.Join(makeDir(d.options.AgentDir, 0o755), makeDir(dir, 0o755), makeDir(d.mailboxes(), 0o711)); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout) // as in startContainer
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), d.api.timeout) // see client.steady
 	defer cancel()
 	config := d.containerSpec(sandbox.Spec{Attempt: "supply", Lifetime: probeLifetime})
+	defer d.engine.spare(config.Name)()
 	defer func() { err = errors.Join(err, d.api.remove(context.WithoutCancel(ctx), config.Name)) }()
 	if err := d.create(ctx, config); err != nil {
 		return err
@@ -47,20 +50,34 @@ func (d *Driver) supply(ctx context.Context) (err error) {
 	if _, err := archive.Next(); err != nil {
 		return err
 	}
-	return errors.Join(
-		replace(filepath.Join(dir, agentFile), archive, 0o555),
-		replace(filepath.Join(dir, hostsFile), strings.NewReader(hosts), 0o444))
+	// This one is mounted by itself, and a start that met its replacement would fail.
+	if _, err := os.Stat(filepath.Join(dir, hostsFile)); err != nil {
+		if err := replace(filepath.Join(dir, hostsFile), strings.NewReader(hosts), 0o444); err != nil {
+			return err
+		}
+	}
+	return replace(filepath.Join(dir, agentFile), archive, 0o555)
 }
 
-// replace leaves the old file to the containers that use it.
+// makeDir sets the mode whatever the umask.
+func makeDir(path string, mode fs.FileMode) error {
+	return errors.Join(os.MkdirAll(path, mode), os.Chmod(path, mode))
+}
+
+// replace puts a file in place in one step, and leaves the old one to those who
+// have it open. Calls for one path must not overlap.
 func replace(path string, content io.Reader, mode fs.FileMode) error {
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	next := path + ".next"
+	if err := os.Remove(next); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	file, err := os.Create(path)
+	file, err := os.Create(next)
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Chmod(mode), file.Close())
+	if err := errors.Join(err, file.Chmod(mode), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(next))
+	}
+	return os.Rename(next, path)
 }

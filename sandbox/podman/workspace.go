@@ -19,7 +19,7 @@ import (
 const (
 	homeDir = "/home/navra"
 
-	// agentMount is where another image sees Options.AgentDir.
+	// agentMount is where another image sees the copy of the agent.
 	agentMount = "/run/navra-agent"
 
 	defaultScratch = 512 << 20
@@ -37,6 +37,8 @@ func (d *Driver) check(spec sandbox.Spec) error {
 		return fmt.Errorf("workspace %s is not an absolute path", spec.Workspace)
 	case spec.Image != "" && d.options.AgentDir == "":
 		return fmt.Errorf("image %s needs the agent, and the driver was given no folder to supply it from", spec.Image)
+	case spec.Workspace != "" && d.options.AgentDir == "":
+		return errors.New("a workspace needs a folder for its commands, and the driver was given none")
 	case spec.ScratchBytes < 0:
 		return errors.New("the size of HOME and /tmp cannot be negative")
 	}
@@ -56,13 +58,14 @@ func (d *Driver) noExec() string {
 func (d *Driver) useImage(c *containerSpec, image string) {
 	c.Image, c.Entrypoint, c.WorkDir = image, []string{path.Join(agentMount, agentFile)}, "/"
 	c.Mounts = append(c.Mounts,
-		bind(d.options.AgentDir, agentMount, "ro", relabel),
-		bind(filepath.Join(d.options.AgentDir, hostsFile), "/etc/hosts", "ro", "noexec"))
+		bind(d.supplyDir(), agentMount, "ro", relabel),
+		bind(filepath.Join(d.supplyDir(), hostsFile), "/etc/hosts", "ro", "noexec"))
 }
 
 // useWorkspace makes the agent a runner.Host, with places for commands to write.
 func (d *Driver) useWorkspace(c *containerSpec, spec sandbox.Spec) {
 	c.Command, c.Stdin, c.WorkDir = []string{runner.Verb}, true, sandbox.WorkspaceDir
+	c.Labels[labelCommands] = "true"
 	// Some tools need their user to have a name, or look there for its home.
 	c.Passwd, c.PasswdEntry = true, "navra:*:$UID:$GID::"+homeDir+":/bin/sh"
 	c.Env = map[string]string{"HOME": homeDir}
@@ -71,6 +74,7 @@ func (d *Driver) useWorkspace(c *containerSpec, spec sandbox.Spec) {
 	scratch := cmp.Or(spec.ScratchBytes, spec.Limits.MemoryBytes/4, defaultScratch)
 	c.Mounts = append(c.Mounts,
 		bind(spec.Workspace, sandbox.WorkspaceDir, "rw", relabel),
+		bind(string(d.mailbox(c.Name)), mailboxMount, "ro", "noexec", relabel),
 		tmpfs(homeDir, "700", scratch),
 		tmpfs("/tmp", "1777", scratch),
 		tmpfs("/dev/shm", "1777", min(scratch, maxSharedBytes)))

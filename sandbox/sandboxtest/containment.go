@@ -53,13 +53,11 @@ func begin(ctx context.Context, t *testing.T, spec sandbox.Spec, box sandbox.San
 		_, err := box.Exec(ctx, script(first+escape+"sleep 600"))
 		ended <- err
 	})
-	for giveUp := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
-		if _, err := os.Stat(started); err == nil {
-			return ended
-		} else if time.Now().After(giveUp) {
-			t.Fatal(err)
-		}
-	}
+	eventually(t, "the command has begun", func() bool {
+		_, err := os.Stat(started)
+		return err == nil
+	})
+	return ended
 }
 
 func treesAreKilled(t *testing.T, s Subject) {

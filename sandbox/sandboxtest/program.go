@@ -81,6 +81,10 @@ func (p program) act(ctx context.Context) error {
 		}
 		_, err := io.Copy(p.stdout, p.stdin)
 		return err
+	case "echo around a hold":
+		return p.echoAround(ctx)
+	case "hold, then flood":
+		return errors.Join(p.hold(ctx), p.flood())
 	case "ignore signals":
 		return p.hold(context.WithoutCancel(ctx))
 	case "ignore signals, with children":
@@ -127,6 +131,14 @@ func (p program) say(text string) error {
 // hold makes a request that the Gateway leaves unanswered until it is released.
 func (p program) hold(ctx context.Context) error {
 	return probe.Get(ctx, p.getenv(envGateway), holdPath+p.getenv(envAttempt))
+}
+
+// echoAround prints half of stdin before it holds and half after, and then fails.
+func (p program) echoAround(ctx context.Context) error {
+	text, err := io.ReadAll(p.stdin)
+	fmt.Fprintln(p.stderr, "before")
+	half := len(text) / 2
+	return errors.Join(err, p.say(string(text[:half])), p.hold(ctx), p.say(string(text[half:])), errors.New("after"))
 }
 
 // self returns this process's program, with another action.

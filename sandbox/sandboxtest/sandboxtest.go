@@ -5,6 +5,7 @@ package sandboxtest
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -35,13 +36,21 @@ type Subject struct {
 	// Leftovers lists what the driver holds outside this process. It is nil for a
 	// driver that holds nothing there.
 	Leftovers func(testing.TB) []string
+
+	// Running asks the runtime, not the driver, whether an attempt's agent still
+	// runs. A driver that reports Durable needs it.
+	Running func(t testing.TB, attempt string) bool
+
+	// ForgetsOOM is for a runtime that may not record a kill for memory, which a
+	// driver then knows of only if it was watching.
+	ForgetsOOM bool
 }
 
 // Run runs the suite. Since it looks for leaked goroutines, no other test may
 // run beside it.
 func Run(t *testing.T, s Subject) {
 	before := goleak.IgnoreCurrent()
-	for _, c := range slices.Concat(lifecycleCases, isolationCases, commandCases, containmentCases) {
+	for _, c := range slices.Concat(lifecycleCases, isolationCases, commandCases, containmentCases, adoptionCases) {
 		t.Run(c.name, func(t *testing.T) {
 			if c.claim != "" && !s.claims(c.claim) {
 				t.Skipf("the driver does not claim %s", c.claim)
@@ -57,7 +66,7 @@ func Run(t *testing.T, s Subject) {
 
 type testCase struct {
 	name  string
-	claim string // what the case depends on: exec, and words of Isolation.Unenforced
+	claim string // what the case depends on: exec, durable, and words of Isolation.Unenforced
 	test  func(*testing.T, Subject)
 }
 
@@ -91,12 +100,25 @@ func (s Subject) Start(t testing.TB, spec sandbox.Spec) sandbox.Sandbox {
 	defer cancel() // which must not end the sandbox
 	box, err := s.Driver.Start(ctx, spec)
 	must(t, err)
+	removeAtEnd(t, box)
+	return box
+}
+
+func removeAtEnd(t testing.TB, box sandbox.Sandbox) {
 	t.Cleanup(func() {
-		if err := box.Remove(context.WithoutCancel(t.Context())); err != nil {
+		if err := box.Remove(context.WithoutCancel(t.Context())); err != nil && !errors.Is(err, sandbox.ErrDetached) {
 			t.Error(err)
 		}
 	})
-	return box
+}
+
+func eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for giveUp := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(giveUp) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
 }
 
 // Wait returns how a sandbox ended.
@@ -118,7 +140,7 @@ func (s Subject) Do(t testing.TB, action, arg string) sandbox.Exit {
 func (s Subject) claims(what string) bool {
 	is := s.Driver.Isolation()
 	return !slices.ContainsFunc(strings.Fields(what), func(word string) bool {
-		return word == "exec" && !is.Exec || slices.Contains(is.Unenforced, word)
+		return word == "exec" && !is.Exec || word == "durable" && !is.Durable || slices.Contains(is.Unenforced, word)
 	})
 }
 

@@ -1,0 +1,173 @@
+package podman
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/containers/podman/v5/pkg/bindings"
+
+	"navrad/internal/capture"
+	"navrad/sandbox"
+)
+
+const (
+	codeKilled = 137
+	// codeUnknown is recorded when conmon's own timeout fires, or conmon dies.
+	codeUnknown = -1
+
+	// The delays between looks at a container whose output has ended. One that still
+	// runs after rejoinDelay has not exited: the service broke off.
+	firstDelay  = 2 * time.Millisecond
+	rejoinDelay = 32 * time.Millisecond
+	retryDelay  = 500 * time.Millisecond
+)
+
+// transcript is what one source gave of a container's output.
+type transcript struct {
+	capture.Output
+	code *int // from a runner.Host, and then nothing is missing at the end
+}
+
+// transcribe fills t by way of read, which gives the container's own two streams.
+func (c *container) transcribe(t *transcript, read func(stdout, stderr io.Writer) error) error {
+	if c.commands == nil {
+		return read(&t.Stdout, &t.Stderr)
+	}
+	listener := c.commands.Listen(&t.Stdout)
+	defer func() { t.code = listener.Code }()
+	return read(listener, &t.Stderr)
+}
+
+// hear reads attached output until it ends, which says nothing of why.
+func (c *container) hear(ctx context.Context, out io.ReadCloser) *transcript {
+	defer closeWith(ctx, out)()
+	var heard transcript
+	_ = c.transcribe(&heard, func(stdout, stderr io.Writer) error { return demultiplex(out, stdout, stderr) })
+	return &heard
+}
+
+// follow returns the exit, however often the service comes and goes meanwhile. It
+// prefers the end of the output to Podman's wait, which returns only after its
+// clean-up.
+func (c *container) follow(out io.ReadCloser) (sandbox.Exit, error) {
+	// The container is dead by then, so only a Podman that does not answer gets that far.
+	ctx, cancel := context.WithTimeout(c.life, max(time.Until(c.deadline), 0)+2*c.api.timeout)
+	defer cancel()
+	heard, delay := new(transcript), rejoinDelay
+	var endedBy *sandbox.Cause // as it was at the end: a Stop that comes later did not end the agent
+	if out != nil {
+		heard, delay = c.hear(ctx, out), firstDelay
+		endedBy = c.endedBy.Load()
+	}
+	for ; ; delay = min(2*delay, retryDelay) {
+		oom := c.oom.happened() // before the cgroup is removed
+		found, err := c.api.inspect(ctx, c.name)
+		switch {
+		case err != nil:
+		case !found.alive():
+			var logged transcript
+			if heard.code == nil {
+				err = c.transcribe(&logged, func(stdout, stderr io.Writer) error { return c.api.logs(ctx, c.name, stdout, stderr) })
+			}
+			if err == nil {
+				return c.conclude(found, heard, &logged, endedBy, oom)
+			}
+			if status, _ := bindings.CheckResponseCode(err); status == http.StatusInternalServerError {
+				return sandbox.Exit{}, fmt.Errorf("read its log: %w", err)
+			}
+		case delay >= rejoinDelay:
+			if err = c.rejoin(ctx); err == nil {
+				delay = firstDelay
+			}
+			endedBy = c.endedBy.Load()
+		}
+		if isNotFound(err) {
+			return sandbox.Exit{}, sandbox.ErrGone
+		}
+		if !sleep(ctx, delay) {
+			return sandbox.Exit{}, cmp.Or(context.Cause(c.life), fmt.Errorf("the Podman service does not answer: %w", cmp.Or(err, ctx.Err())))
+		}
+	}
+}
+
+// rejoin waits a while for a running container to exit. Its output will come from
+// the log, so it attaches only to hear how commands end.
+func (c *container) rejoin(ctx context.Context) error {
+	if c.commands == nil {
+		return c.api.act(ctx, c.name, "wait", nil)
+	}
+	out, err := c.api.attach(ctx, c.name, "stdout")
+	if err != nil {
+		return err
+	}
+	// Had it just exited, the attach would have set it up anew, and never end.
+	if found, err := c.api.inspect(ctx, c.name); err != nil || !found.alive() {
+		out.Close()
+		return err
+	}
+	c.commands.Rejoin()
+	c.hear(ctx, out)
+	return nil
+}
+
+// conclude says how a container that no longer runs has ended.
+func (c *container) conclude(found inspection, heard, logged *transcript, endedBy *sandbox.Cause, oom bool) (sandbox.Exit, error) {
+	code := found.State.ExitCode
+	switch own := cmp.Or(heard.code, logged.code); {
+	case own != nil:
+		code = *own
+	case found.State.Status == "initialized": // by rejoin, which lost the code of a Host that gave none
+		code = codeKilled
+	case !found.exited(): // the host has rebooted
+		return sandbox.Exit{}, sandbox.ErrGone
+	}
+	killed := code == codeKilled || code == codeUnknown
+	if killed {
+		endedBy = c.endedBy.Load()
+	}
+	if killed && endedBy == nil && found.State.FinishedAt.After(found.Created.Add(c.lifetime)) {
+		endedBy = new(sandbox.Expired)
+	}
+	if c.commands == nil {
+		oom = oom || found.State.OOMKilled
+	} else {
+		// Podman's OOMKilled never forgets a command, and one may still have been
+		// running when the container was ended.
+		oom = endedBy == nil && (oom || found.State.OOMKilled && !c.commands.SawOutOfMemory())
+	}
+
+	cause := sandbox.Exited
+	switch {
+	case code == codeKilled && oom:
+		cause = sandbox.OutOfMemory
+	case endedBy != nil:
+		cause = *endedBy
+	case code == codeUnknown:
+		return sandbox.Exit{}, errors.New("its monitor, conmon, has died")
+	case killed:
+		cause = sandbox.Killed
+	}
+	if killed {
+		code = codeKilled
+	}
+	return fuller(heard.Exit(code, cause), logged.Exit(code, cause)), nil
+}
+
+// fuller takes each stream from the source that has more of it. What was heard
+// lacks its end if the service broke off. The log lacks its start after a flood,
+// and its end on a full disk.
+func fuller(heard, logged sandbox.Exit) sandbox.Exit {
+	if bytes.HasPrefix(logged.Stdout, heard.Stdout) {
+		heard.Stdout = logged.Stdout
+	}
+	if !bytes.Contains(heard.Stderr, logged.Stderr) {
+		heard.Stderr = logged.Stderr
+	}
+	return heard
+}
