@@ -45,8 +45,6 @@ func (f *file) settleModels(models map[string]Model, maxParallel int) {
 		f.between(k.child("parallel"), m.Parallel, 0, maxCount)
 		if !f.given[k.child("stall_secs")] {
 			m.StallSecs = DefaultStallSecs
-		} else if m.Provider == Script {
-			f.fail(k.child("stall_secs"), "has no effect with provider script, which has no server: remove it")
 		}
 		f.between(k.child("stall_secs"), m.StallSecs, 1, 86400)
 		f.settleAgentic(k.child("agentic"), &m.Agentic)

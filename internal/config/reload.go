@@ -20,7 +20,9 @@ func (c *Config) Reloaded(next *Config) (merged *Config, needRestart []string) {
 	keep(&needRestart, "workspace.max_size", &merged.Workspace.MaxSize, c.Workspace.MaxSize)
 	keep(&needRestart, "workspace.max_files", &merged.Workspace.MaxFiles, c.Workspace.MaxFiles)
 	keep(&needRestart, "workspace.keep_secs", &merged.Workspace.KeepSecs, c.Workspace.KeepSecs)
-	keep(&needRestart, "upstream", &merged.Upstream, c.Upstream)
+	if len(c.Upstream)+len(next.Upstream) > 0 {
+		keep(&needRestart, "upstream", &merged.Upstream, c.Upstream)
+	}
 
 	// These were checked against next's values of the keys above, and not the kept ones.
 	if !to.Containerized {

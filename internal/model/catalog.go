@@ -70,7 +70,8 @@ func Open(models map[string]config.Model, opts Options) (*Catalog, error) {
 	return c, nil
 }
 
-// Close ends any refresh and drops idle connections.
+// Close ends refreshing and drops idle connections. The Models go on working, with
+// the cards that they have, and their connections close soon after their last call.
 func (c *Catalog) Close() {
 	c.poller.close()
 	c.direct.CloseIdleConnections()

@@ -160,13 +160,13 @@ func (d dripping) complete(ctx context.Context, _ chat.Request, _ int, out *asse
 }
 
 func TestAStalledStreamFailsButASlowOneGoesOn(t *testing.T) {
-	for words, want := range map[int]time.Duration{0: firstPieceWait, 30: 30*time.Minute + nextPieceWait} {
+	for words, want := range map[int]time.Duration{0: 5 * time.Minute, 30: 35 * time.Minute} {
 		synctest.Test(t, func(t *testing.T) {
 			m := scriptedModel(t, 1, "{}")
 			m.backend.provider = dripping{words: words}
 			began := time.Now()
 			reply, err := complete(t, m, hello)
-			failsWith(t, err, chat.CodeUnreachable, "stopped sending")
+			failsWith(t, err, chat.CodeUnreachable, "stalled")
 			equal(t, len(reply.Message.Content), words)
 			equal(t, time.Since(began), want)
 		})

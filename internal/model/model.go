@@ -14,13 +14,6 @@ import (
 	"navrad/internal/config"
 )
 
-// A server may have to load a model and read a long prompt before its first
-// word, and Ollama is silent for as long as a model writes a tool call.
-const (
-	firstPieceWait = 10 * time.Minute
-	nextPieceWait  = 5 * time.Minute
-)
-
 // Model is what was known of a model at one moment. It never changes.
 type Model struct {
 	Name           string
@@ -64,10 +57,13 @@ func (m *Model) Complete(ctx context.Context, req chat.Request, emit func(chat.D
 	// error, which is then only its echo.
 	callCtx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	stall := time.AfterFunc(firstPieceWait, func() { abort(unreachable("the model's server stopped sending its reply")) })
+	// Only a piece of the reply is progress: a proxy's keep-alives can outlive its model.
+	patience := time.Duration(cmp.Or(b.cfg.StallSecs, config.DefaultStallSecs)) * time.Second
+	stall := time.AfterFunc(patience, func() { abort(stalled(patience)) })
 	defer stall.Stop()
 	out := newAssembler(req, func(piece chat.Delta) error {
-		defer stall.Reset(nextPieceWait)
+		stall.Stop() // a slow reader is no fault of the server's
+		defer stall.Reset(patience)
 		if emit == nil {
 			return nil
 		}
@@ -131,6 +127,10 @@ func rejected(format string, args ...any) *chat.Error {
 
 func invalid(format string, args ...any) *chat.Error {
 	return &chat.Error{Status: http.StatusBadRequest, Code: chat.CodeInvalid, Message: fmt.Sprintf(format, args...)}
+}
+
+func stalled(patience time.Duration) *chat.Error {
+	return unreachable("the model's server stalled, sending no part of its reply for %v: check the server, or raise the model's stall_secs", patience)
 }
 
 func endedEarly() *chat.Error {

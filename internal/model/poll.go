@@ -11,6 +11,7 @@ import (
 const (
 	freshFor       = 3 * time.Second
 	remoteFreshFor = time.Minute // after a success: hosted APIs ration requests
+	slowAnswer     = time.Second
 	promptAnswer   = 3 * time.Second
 	lateAnswer     = 20 * time.Second
 )
@@ -31,7 +32,7 @@ type poll struct {
 	freshFor time.Duration
 
 	due  time.Time
-	slow bool          // its last answer was late or never came, so nobody waits for the next
+	slow bool          // its last answer was slow or never came, so nobody waits for the next
 	done chan struct{} // not nil while it is being asked
 }
 
@@ -90,7 +91,7 @@ func (p *poller) run(q *poll, limit time.Duration) {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	q.due, q.slow = time.Now().Add(keep), time.Since(began) >= promptAnswer
+	q.due, q.slow = time.Now().Add(keep), time.Since(began) >= slowAnswer
 	close(q.done)
 	q.done = nil
 }

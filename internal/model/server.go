@@ -32,6 +32,8 @@ func newClient(proxy func(*http.Request) (*url.URL, error)) *http.Client {
 			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 			TLSHandshakeTimeout: 10 * time.Second,
 			ForceAttemptHTTP2:   true,
+			// Without pings, each retry after a stall would share the same dead connection.
+			HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 			MaxIdleConnsPerHost: 32,
 			// llama.cpp and vLLM drop a connection after five idle seconds,
 			// and a POST that meets the drop cannot be replayed.
@@ -130,7 +132,7 @@ func (s server) failure(status int, header http.Header, body []byte) error {
 	e := chat.Classify(status, header, body)
 	switch {
 	case status == http.StatusUnauthorized: // its text often quotes part of the key
-		e = rejected("the model's server refused the credentials (401): check api_key_env, api_key_file or credentials_file")
+		e = rejected("the model's server refused the credentials (401): check api_key_env, api_key_file, api_key_credential or credentials_file")
 	case status == http.StatusForbidden, e.Code == chat.CodeRefused:
 		e = rejected("%s: check that the key may use this model", strings.TrimSuffix(e.Message, "."))
 	case status == http.StatusNotFound:
