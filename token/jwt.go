@@ -2,6 +2,7 @@ package token
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -14,7 +15,7 @@ const issuer = "navrad"
 // The ways in which Verify fails.
 var (
 	ErrExpired = errors.New("the token has expired")
-	ErrInvalid = errors.New("the token was not issued by this server, or has been altered")
+	ErrInvalid = errors.New("the token was not issued by this server, or has been altered, or its key was retired")
 )
 
 // payload is Claims as a JWT spells them.
@@ -40,20 +41,20 @@ func (k *Key) Sign(c Claims) (string, error) {
 		p.ExpiresAt = jwt.NewNumericDate(c.ExpiresAt.Add(time.Second - time.Nanosecond))
 	}
 	t := jwt.NewWithClaims(jwt.SigningMethodEdDSA, p)
-	t.Header["kid"] = k.id
-	return t.SignedString(k.private)
+	r := k.current()
+	t.Header["kid"] = r.versions[0].ID
+	return t.SignedString(r.private)
 }
 
-// Verify returns the claims of a token that k signed and that descends from its
-// root. With ErrExpired it returns them too, for display only.
+// Verify returns the claims of a token that one of k's Versions signed and that
+// descends from its root. With ErrExpired it returns them too, for display only.
 func (k *Key) Verify(text string) (Claims, error) {
 	var p payload
-	_, err := jwt.ParseWithClaims(text, &p,
-		func(*jwt.Token) (any, error) { return k.private.Public(), nil },
+	_, err := jwt.ParseWithClaims(text, &p, k.signerOf,
 		jwt.WithValidMethods([]string{jwt.SigningMethodEdDSA.Alg()}),
 		jwt.WithIssuer(issuer), jwt.WithStrictDecoding())
 	expired := errors.Is(err, jwt.ErrTokenExpired) // checked only once the signature holds
-	if err != nil && !expired || len(p.Chain) == 0 || p.Chain[0] != k.id {
+	if err != nil && !expired || len(p.Chain) == 0 || p.Chain[0] != k.root {
 		return Claims{}, ErrInvalid
 	}
 	c := Claims{
@@ -65,6 +66,17 @@ func (k *Key) Verify(text string) (Claims, error) {
 		return c, ErrExpired
 	}
 	return c, nil
+}
+
+// signerOf returns the public key that t names. A file's first key also goes by its root's ID.
+func (k *Key) signerOf(t *jwt.Token) (any, error) {
+	id, _ := t.Header["kid"].(string)
+	for _, v := range k.current().versions {
+		if v.ID == strings.TrimPrefix(id, rootPrefix) {
+			return v.public, nil
+		}
+	}
+	return nil, ErrInvalid
 }
 
 func timeOf(date *jwt.NumericDate) time.Time {

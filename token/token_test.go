@@ -67,9 +67,14 @@ func TestExpiryIsRoundedUpAndEnforced(t *testing.T) {
 func TestOnlyWhatTheKeySignedVerifies(t *testing.T) {
 	key := newKey(t)
 	_, genuine := issue(t, key, key.Root(), Claims{ID: "id"})
-	forged := payload{RegisteredClaims: jwt.RegisteredClaims{Issuer: issuer}, Chain: []string{key.id}}
-	none, _ := jwt.NewWithClaims(jwt.SigningMethodNone, forged).SignedString(jwt.UnsafeAllowNoneSignatureType)
-	hmac, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, forged).SignedString([]byte(key.private.Public().(ed25519.PublicKey)))
+	forged := payload{RegisteredClaims: jwt.RegisteredClaims{Issuer: issuer}, Chain: []string{key.root}}
+	forge := func(method jwt.SigningMethod) *jwt.Token {
+		token := jwt.NewWithClaims(method, forged)
+		token.Header["kid"] = key.Versions()[0].ID
+		return token
+	}
+	none, _ := forge(jwt.SigningMethodNone).SignedString(jwt.UnsafeAllowNoneSignatureType)
+	hmac, _ := forge(jwt.SigningMethodHS256).SignedString([]byte(key.current().private.Public().(ed25519.PublicKey)))
 	root, _ := key.Sign(key.Root())
 	unrooted, _ := key.Sign(Claims{Chain: []string{"elsewhere"}})
 
@@ -109,8 +114,8 @@ func TestRacingProcessesMakeOnePrivateKey(t *testing.T) {
 		wg.Go(func() {
 			if key, err := OpenKey(path); err != nil {
 				t.Error(err)
-			} else if first, _ := ids.LoadOrStore("id", key.id); first != key.id {
-				t.Errorf("keys %v and %v", first, key.id)
+			} else if first, _ := ids.LoadOrStore("id", key.root); first != key.root {
+				t.Errorf("keys %v and %v", first, key.root)
 			}
 		})
 	}

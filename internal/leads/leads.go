@@ -1,11 +1,12 @@
-// Package leads issues, lists and revokes lead tokens. It works on the state
-// folder alone, so it serves the command line whether or not the daemon is up.
+// Package leads issues and revokes lead tokens, and rotates their key. It works on
+// the state folder alone, so it serves the command line when the daemon is down.
 package leads
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"navrad/internal/limits"
@@ -32,8 +33,10 @@ func (r Registry) Create(ctx context.Context, want token.Claims) (string, error)
 		return "", err
 	}
 	root := r.Key.Root()
-	want.ID, want.Grant, want.IssuedAt = token.NewID(), root.Grant, time.Now().UTC().Truncate(time.Second)
-	claims, err := root.Delegate(want)
+	claims, err := root.Delegate(token.Claims{
+		ID: token.NewID(), Subject: want.Subject, Grant: root.Grant, Clearance: want.Clearance, DailyTokens: want.DailyTokens,
+		IssuedAt: time.Now().UTC().Truncate(time.Second), ExpiresAt: want.ExpiresAt,
+	})
 	if err != nil {
 		return "", err
 	}
@@ -50,26 +53,68 @@ func (r Registry) Revoke(ctx context.Context, which string) ([]store.Lead, error
 	if claims, _ := r.Key.Verify(which); claims.ID != "" {
 		which = claims.ID
 	}
+	revoked, err := r.named(ctx, which)
+	if err != nil {
+		return nil, err
+	}
+	var records []store.Record
+	for i := range revoked {
+		if lead := &revoked[i]; lead.RevokedAt.IsZero() {
+			lead.RevokedAt = time.Now().UTC().Truncate(time.Second)
+			records = append(records, store.Revocation{Lead: lead.ID, At: lead.RevokedAt}, event("token.revoked", lead.Claims))
+		}
+	}
+	return revoked, r.Store.Wait(ctx, r.Store.Write(records...))
+}
+
+// Reissue signs the active lead token with the given ID or name again, under the
+// current key. Its ID stays, and with that its teams, its label and what it has spent.
+func (r Registry) Reissue(ctx context.Context, which string) (string, error) {
+	found, err := r.named(ctx, which)
+	if err != nil {
+		return "", err
+	}
+	switch found = slices.DeleteFunc(found, func(lead store.Lead) bool { return Status(lead) != Active }); {
+	case len(found) == 0:
+		return "", errors.New("that token is revoked or has expired: make a new one with navrad token create")
+	case len(found) > 1:
+		return "", fmt.Errorf("%d active tokens have that name: give the id of one, from navrad token list", len(found))
+	}
+	claims := found[0].Claims
+	if !slices.Equal(claims.Chain, []string{r.Key.Root().ID}) {
+		return "", errors.New("that token is from a signing.key that was removed: make a new one with navrad token create")
+	}
+	if err := r.Store.Wait(ctx, r.Store.Write(event("token.reissued", claims))); err != nil {
+		return "", err
+	}
+	return r.Key.Sign(claims)
+}
+
+// named returns the lead tokens with the given ID or name, of which there is at least one.
+func (r Registry) named(ctx context.Context, which string) ([]store.Lead, error) {
 	all, err := r.Store.Leads(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var revoked []store.Lead
-	var records []store.Record
-	for _, lead := range all {
-		if lead.ID != which && lead.Subject != which {
-			continue
-		}
-		if lead.RevokedAt.IsZero() {
-			lead.RevokedAt = time.Now().UTC().Truncate(time.Second)
-			records = append(records, store.Revocation{Lead: lead.ID, At: lead.RevokedAt}, event("token.revoked", lead.Claims))
-		}
-		revoked = append(revoked, lead)
-	}
-	if revoked == nil {
+	found := slices.DeleteFunc(all, func(lead store.Lead) bool { return lead.ID != which && lead.Subject != which })
+	if len(found) == 0 {
 		return nil, errors.New("no lead token has that name or id: see navrad token list")
 	}
-	return revoked, r.Store.Wait(ctx, r.Store.Write(records...))
+	return found, nil
+}
+
+// Active is the Status of a lead token that is neither revoked nor expired.
+const Active = "active"
+
+// Status returns Active, "revoked" or "expired".
+func Status(lead store.Lead) string {
+	switch {
+	case !lead.RevokedAt.IsZero():
+		return "revoked"
+	case !lead.ExpiresAt.IsZero() && time.Now().After(lead.ExpiresAt):
+		return "expired"
+	}
+	return Active
 }
 
 // Verify returns the claims of a genuine token whose lead is in good standing.
