@@ -1,0 +1,76 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"io/fs"
+	"net/url"
+)
+
+// connect opens a database that exists, and leaves its format as it is. The mode is ro or rw.
+func connect(path, mode string) (*sql.DB, error) {
+	return sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path}).String()+"?_pragma=busy_timeout(10000)&mode="+mode)
+}
+
+// CopyTo writes the database at path, as it is at one moment, to a new file, and
+// then logs e in the original. It holds up no writer and migrates nothing.
+func CopyTo(ctx context.Context, path, to string, e Event) error {
+	db, err := connect(path, "rw")
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if _, err := db.ExecContext(ctx, `VACUUM INTO ?`, to); err != nil {
+		return fmt.Errorf("copy %s, which needs as much free space again: %w", path, err)
+	}
+	return logEvent(ctx, db, e)
+}
+
+// ClaimCopy checks a file from CopyTo, logs e in it, and gives it an instance ID
+// of its own, so that it never takes the original's containers for its orphans.
+func ClaimCopy(ctx context.Context, path string, e Event) error {
+	names, err := fs.Glob(migrations, "migrations/*.sql")
+	if err != nil {
+		return err
+	}
+	db, err := connect(path, "rw")
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	var version int
+	var verdict string
+	err = db.QueryRowContext(ctx, `SELECT * FROM pragma_user_version, pragma_integrity_check LIMIT 1`).Scan(&version, &verdict)
+	switch {
+	case err != nil:
+		return fmt.Errorf("the database cannot be read: %w", err)
+	case version > len(names):
+		return fmt.Errorf("the database's format is %d, and this navrad reads up to %d: use the newer navrad that wrote it", version, len(names))
+	case verdict != "ok":
+		return fmt.Errorf("the database is damaged: %s", verdict)
+	}
+	if _, err := db.ExecContext(ctx, `UPDATE instance SET id = lower(hex(randomblob(6)))`); err != nil {
+		return fmt.Errorf("give the database an instance ID: %w", err)
+	}
+	return logEvent(ctx, db, e)
+}
+
+// InstanceAt returns the Instance of the database at path, which it does not change.
+func InstanceAt(ctx context.Context, path string) (id string, err error) {
+	db, err := connect(path, "ro")
+	if err != nil {
+		return "", err
+	}
+	defer db.Close()
+	err = db.QueryRowContext(ctx, `SELECT id FROM instance`).Scan(&id)
+	return id, err
+}
+
+func logEvent(ctx context.Context, db *sql.DB, e Event) error {
+	s := e.statement()
+	if _, err := db.ExecContext(ctx, s.query, s.args...); err != nil {
+		return fmt.Errorf("write to the audit log: %w", err)
+	}
+	return nil
+}
