@@ -15,6 +15,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/config"
 	"navrad/internal/daemon"
+	"navrad/internal/tools"
 	"navrad/sandbox"
 	"navrad/supervisor"
 	"navrad/supervisor/teamrun"
@@ -25,7 +26,8 @@ type Options struct {
 	// Config is a config.toml. If it is "", one is found as the navrad command finds it.
 	Config string
 
-	// StateDir replaces server.state_dir, which only one daemon can use at a time.
+	// StateDir replaces server.state_dir, which only one daemon can use at a time,
+	// and a Host only if navrad serve has left no work under way there.
 	StateDir string
 
 	Log *zap.Logger // nil for none
@@ -42,6 +44,9 @@ func Open(ctx context.Context, opts Options) (*Host, error) {
 		return nil, err
 	}
 	hidden := daemon.OwnFiles(cfg)
+	if opts.StateDir != "" {
+		cfg.Server.AdminSocket = ""
+	}
 	if cfg.Server.StateDir, err = filepath.Abs(cmp.Or(opts.StateDir, cfg.Server.StateDir)); err != nil {
 		return nil, err
 	}
@@ -53,7 +58,7 @@ func Open(ctx context.Context, opts Options) (*Host, error) {
 }
 
 // Isolation returns what the teammates' sandboxes were found to enforce.
-func (h *Host) Isolation() sandbox.Isolation { return h.daemon.Isolation }
+func (h *Host) Isolation() sandbox.Isolation { return h.daemon.Isolation() }
 
 // Close stops every teammate, and returns when their sandboxes are gone.
 func (h *Host) Close() error { return h.daemon.Close() }
@@ -155,7 +160,7 @@ func (h *Host) call(ctx context.Context, tool string, result, arguments any) err
 	if err != nil {
 		return err
 	}
-	answer, err := h.daemon.Door.Call(ctx, h.daemon.Supervisor.Operator(), tool, string(encoded))
+	answer, err := h.daemon.Door().Call(ctx, h.daemon.Supervisor.Operator(), tools.Request{Tool: tool, Arguments: string(encoded)})
 	if err != nil {
 		return err
 	}

@@ -4,12 +4,15 @@ import (
 	"context"
 	"slices"
 
+	"golang.org/x/time/rate"
+
 	"navrad/token"
 )
 
 // admission shares out max_parallel slots and max_sandboxes. Its queues may
 // hold attempts that have since ended; admit passes over them.
 type admission struct {
+	queued    int // attempts, whether or not they are fresh
 	slots     int // taken
 	sandboxes int // started and not yet removed
 
@@ -19,7 +22,7 @@ type admission struct {
 
 // admit fills the free slots. It ends every txn, so nothing else need think of it.
 func (tx *txn) admit() {
-	cfg := tx.opts.Config
+	cfg := tx.live().Config
 	for !tx.closing && tx.slots < cfg.Budget.MaxParallel {
 		if len(tx.returning) > 0 {
 			a := take(&tx.returning, 0)
@@ -29,7 +32,7 @@ func (tx *txn) admit() {
 			continue
 		}
 		free := cfg.Server.MaxSandboxes - tx.sandboxes
-		if free == 0 {
+		if free <= 0 {
 			return
 		}
 		next := slices.IndexFunc(tx.fresh, func(a *attempt) bool { return a.state() != queued || tx.headroom(a) < free && !a.early() })
@@ -42,10 +45,10 @@ func (tx *txn) admit() {
 	}
 }
 
-// early reports whether a teammate whose changes a builds on is still at work
-// on something that it was given no later than a.
+// early reports whether a must wait: for its resumed run to give it its job again,
+// or for a teammate whose changes it builds on to finish what it had by then.
 func (a *attempt) early() bool {
-	return slices.ContainsFunc(a.member.sources, func(source *member) bool {
+	return a.Job != "" && a.job == nil || slices.ContainsFunc(a.member.sources, func(source *member) bool {
 		return source.current() != nil && !source.current().QueuedAt.After(a.QueuedAt)
 	})
 }
@@ -63,7 +66,7 @@ func (tx *txn) headroom(a *attempt) int {
 
 // levelsBelow is how deep t's subteams may go. Each level keeps a sandbox alive.
 func (tx *txn) levelsBelow(t *team) int {
-	return max(min(t.Budget.MaxDepth, tx.opts.Config.Server.MaxSandboxes-t.depth-1), 0)
+	return max(min(t.Budget.MaxDepth, tx.live().Config.Server.MaxSandboxes-t.depth-1), 0)
 }
 
 // take removes the ith attempt, in time that grows with i.
@@ -115,25 +118,31 @@ func (tx *txn) start(a *attempt) {
 		tx.stop(a, failure(reasonCrashed, "mint a token: "+err.Error()))
 		return
 	}
-	a.Sandbox, a.verdict = claims.ID, verdict{}
+	a.Token, a.verdict, a.adopted, a.Limits = claims, verdict{}, false, tx.live().Driver.Isolation().Limits
 	if a.StartedAt.IsZero() {
 		a.StartedAt = tx.now
+		tx.opts.Metrics.QueueWait.Observe(tx.now.Sub(a.QueuedAt).Seconds())
 	}
-	tx.tokens[claims.ID] = a
 	tx.taint(a.member, a.Label)
 	tx.occupy(a, starting)
+	tx.animate(a, tx.launch)
+}
 
-	s, work := tx.Supervisor, tx.attend
+// animate brings a's token to life, and has a goroutine see it through.
+func (tx *txn) animate(a *attempt, acquire acquirer) {
+	s, perSec := tx.Supervisor, tx.live().Config.Server.TeammateRequestsPerSec
+	tx.tokens[a.Token.ID], a.settings, a.pace = a, tx.live(), rate.NewLimiter(rate.Limit(perSec), perSec)
 	if a.member.Blueprint != nil {
 		// Its token never leaves the daemon, so it need not be renewed.
-		a.alive, a.kill = context.WithCancel(context.Background())
-		work = s.delegate
-	} else {
-		a.alive, a.kill = context.WithDeadline(context.Background(), claims.ExpiresAt)
-		tx.sandboxes++
+		alive, kill := context.WithCancel(context.Background())
+		a.alive, a.kill = alive, kill
+		tx.spawn(a.member.team, func() { s.delegate(alive, a) })
+		return
 	}
-	alive := a.alive
-	tx.spawn(a.member.team, func() { work(alive, a, claims) })
+	alive, kill := context.WithDeadline(context.Background(), a.Token.ExpiresAt)
+	a.alive, a.kill, tx.boxes[a.Token.ID] = alive, kill, true
+	tx.sandboxes++
+	tx.spawn(a.member.team, func() { s.attend(alive, a, acquire) })
 }
 
 // spawn runs work in a goroutine, for which Close and t's shutdown both wait.
@@ -148,7 +157,11 @@ func (tx *txn) spawn(t *team, work func()) {
 	s := tx.Supervisor
 	s.busy.Go(func() {
 		work()
-		s.apply(func(*txn) { count(-1) })
+		s.apply(func(*txn) {
+			if count(-1); t.root.Upload != nil {
+				s.tidy()
+			}
+		})
 	})
 }
 

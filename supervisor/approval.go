@@ -120,7 +120,7 @@ func (s *Supervisor) Decide(ctx context.Context, d Decision) (Pending, error) {
 	}
 	if err := s.await(ctx, &r.team.changed, func(tx *txn) (bool, error) {
 		if tx.closing {
-			return false, errClosing
+			return false, ErrClosing
 		}
 		return !r.open() || a.TaskID == "" && r.State.Approved || slices.ContainsFunc(r.tasks, func(task taskboard.Entry) bool {
 			return task.ID == a.TaskID && (task.Approved || task.State != taskboard.Pending)

@@ -1,9 +1,12 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+
+	"golang.org/x/time/rate"
 
 	"navrad/ifc"
 	"navrad/internal/chat"
@@ -50,6 +53,11 @@ type attempt struct {
 	subteams []*team // that it made
 	changed  beacon
 
+	// These are set for each sandbox, before its goroutine starts.
+	settings *Settings
+	pace     *rate.Limiter
+	adopted  bool
+
 	claims  token.Claims       // for its next sandbox; see txn.credential
 	alive   context.Context    // ends when its token dies
 	kill    context.CancelFunc // ends alive
@@ -59,13 +67,12 @@ type attempt struct {
 
 	slot      bool // it holds one of max_parallel
 	wantsSlot bool
-	pause     bool // signals, acted on at its next model call
-	interrupt bool
 
 	task       string
 	taskTokens int    // an estimate
 	kind       string // of task, for the model's statistics
 	model      *model.Model
+	noModel    error   // why it has none, if it was adopted
 	calling    bool    // a model call is in flight, or waiting for tokens
 	bias       float64 // how far its last prompt exceeded the estimate, as a ratio
 	fault      string  // why its last model call was of no use
@@ -81,6 +88,13 @@ func (a *attempt) state() state { return state(a.State) }
 // job remembers none of them, but a team takes one thing at a time: each would
 // need its own places under max_agents.
 func (a *attempt) overlaps() bool { return a.Job != "" && a.member.Blueprint == nil }
+
+// durable reports whether a, which has started, can outlive the daemon.
+func (a *attempt) durable() bool {
+	return a.member.Blueprint != nil || a.settings.Driver.Isolation().Durable
+}
+
+func (a *attempt) ordinal() string { return fmt.Sprintf("attempt %d", a.Number) }
 
 // remedy ends the account of an attempt that was cut off with the daemon.
 func (a *attempt) remedy() string {
@@ -100,9 +114,10 @@ func (tx *txn) assign(a *attempt, task, sender string) {
 	m.Messages++
 	a.AttemptID, a.QueuedAt = store.AttemptID{Member: m.ID, Number: m.Messages}, tx.now
 	tx.enqueue(a)
+	tx.queued++
 	tx.save(m.team, &m.Member, &a.Attempt)
 	tx.write(m.team, store.Text{AttemptID: a.AttemptID, Kind: store.Task, Body: task})
-	tx.emit(m.team, event("attempt.queued", sender, m.Name, fmt.Sprintf("attempt %d", a.Number)))
+	tx.emit(m.team, event("attempt.queued", sender, m.Name, a.ordinal()))
 }
 
 func (tx *txn) enqueue(a *attempt) {
@@ -116,8 +131,13 @@ func (tx *txn) move(a *attempt, to state) {
 	if !slices.Contains(successors[a.state()], to) {
 		panic(fmt.Sprintf("supervisor: an attempt cannot go from %s to %s", a.State, to))
 	}
+	if a.state() == queued {
+		tx.queued--
+	} else if to == queued {
+		tx.queued++
+	}
 	a.State = string(to)
-	detail := fmt.Sprintf("attempt %d", a.Number)
+	detail := a.ordinal()
 	if a.Reason != "" {
 		detail += ": " + a.Reason
 	}
@@ -141,11 +161,12 @@ func (tx *txn) stop(a *attempt, v verdict) {
 			return
 		}
 	default:
-		delete(tx.tokens, a.Sandbox)
+		delete(tx.tokens, a.Token.ID)
 		a.kill()
 		tx.move(a, stopping)
 	}
-	a.verdict = v
+	a.verdict, a.Verdict = v, v.record()
+	tx.save(a.member.team, &a.Attempt)
 	tx.dismissSubteams(a, v)
 }
 
@@ -174,7 +195,7 @@ func (tx *txn) dismissSubteams(a *attempt, v verdict) {
 func (tx *txn) end(a *attempt, v verdict) {
 	m := a.member
 	tx.release(a)
-	a.box = nil
+	a.box, a.Verdict = nil, nil
 	if v.renew {
 		tx.move(a, queued)
 		tx.fresh = slices.Insert(tx.fresh, 0, a)
@@ -186,6 +207,7 @@ func (tx *txn) end(a *attempt, v verdict) {
 	a.Reason, a.Error, a.Cause = v.reason, v.why, v.cause
 	a.Label = a.Label.Join(m.Label)
 	tx.move(a, v.state)
+	tx.opts.Metrics.Attempts.WithLabelValues(cmp.Or(v.reason, string(done))).Inc()
 	if a.HasOutput {
 		tx.write(m.team, store.Text{AttemptID: a.AttemptID, Kind: store.Output, Body: output})
 	}

@@ -9,7 +9,6 @@ import (
 	"go.uber.org/zap"
 
 	"navrad/sandbox"
-	"navrad/token"
 )
 
 const (
@@ -21,93 +20,167 @@ const (
 	slack = time.Second
 )
 
-// attend sees one sandbox through. alive ends when a's token dies. The result is
-// handed over once its patch is stored, but before the sandbox is removed, which
-// can take longer than the work.
-func (s *Supervisor) attend(alive context.Context, a *attempt, claims token.Claims) {
-	var exit sandbox.Exit
-	var v verdict
-	box, err := s.launch(alive, a, claims)
-	var watcher sync.WaitGroup
-	d := a.draft // only this goroutine sets it
-	if err == nil && runsCommands(a.grant) {
-		watcher.Go(func() { s.watchSize(alive, a, d) })
+// acquirer gets an attempt its sandbox: a new one, or the one that it has.
+type acquirer func(alive context.Context, a *attempt) (sandbox.Sandbox, error)
+
+// attend sees one sandbox through, or leaves it to the next daemon. alive ends
+// when a's token dies.
+func (s *Supervisor) attend(alive context.Context, a *attempt, acquire acquirer) {
+	token := a.Token.ID
+	defer s.apply(func(tx *txn) {
+		tx.sandboxes--
+		delete(tx.boxes, token)
+	})
+	box, err := acquire(alive, a)
+	v, exit := failedToStart(err), new(sandbox.Exit)
+	if err == nil {
+		v, exit = s.watch(alive, a, box)
 	}
-	if errors.As(err, new(modelError)) {
-		v = failure(reasonModelError, err.Error())
-	} else if why, ok := errors.AsType[unprepared](err); ok {
-		v = why.verdict
+	if !s.decide(alive, a, v, box != nil && exit != nil) {
+		s.idle(a)
+		if box != nil {
+			box.Detach()
+		}
+		return
+	}
+	if exit == nil {
+		exit = s.halt(box)
+	}
+	s.conclude(a, box, *exit)
+}
+
+func failedToStart(err error) verdict {
+	if why, ok := errors.AsType[unprepared](err); ok {
+		return why.verdict
+	} else if errors.As(err, new(modelError)) {
+		return failure(reasonModelError, err.Error())
 	} else if err != nil {
-		v = failure(reasonCrashed, "the sandbox did not start").because(err.Error())
-	} else if exit, err = box.Wait(alive); err != nil {
-		v = failure(reasonLost, "navrad lost sight of the sandbox").because(err.Error())
-	} else {
-		v = judge(exit)
+		return failure(reasonCrashed, "the sandbox did not start").because(err.Error())
 	}
+	return verdict{}
+}
+
+// watch waits for the agent to exit. It returns no Exit if the wait ended first.
+func (s *Supervisor) watch(alive context.Context, a *attempt, box sandbox.Sandbox) (verdict, *sandbox.Exit) {
+	ctx, cancel := context.WithCancel(alive)
+	defer context.AfterFunc(s.staying, cancel)()
+	var sizer sync.WaitGroup
+	defer sizer.Wait()
+	defer cancel()
+	if d := a.draft; d != nil && runsCommands(a.grant) {
+		sizer.Go(func() { s.watchSize(ctx, a, d) })
+	}
+	exit, err := box.Wait(ctx)
+	if err != nil {
+		return failure(reasonLost, "navrad lost sight of the sandbox").because(err.Error()), nil
+	}
+	return judge(exit), &exit
+}
+
+// decide settles how a is to end, or reports that it is not to: the daemon is
+// stopping, and the next will take it up.
+func (s *Supervisor) decide(alive context.Context, a *attempt, v verdict, exited bool) (ends bool) {
 	overdue := errors.Is(alive.Err(), context.DeadlineExceeded)
 	s.apply(func(tx *txn) {
-		switch {
+		switch ends = true; {
 		case a.state() == stopping:
+		case tx.closing && !exited:
+			ends = false
 		case overdue && v.state != done:
 			tx.stop(a, tx.lapse(a))
 		default:
-			tx.stop(a, a.refine(v))
+			if tx.stop(a, a.refine(v)); exited {
+				a.Verdict = nil // the sandbox holds it, answer and all, until the result is stored
+			}
 		}
 	})
-	if box != nil && err != nil {
-		exit = s.halt(box)
-	}
-	watcher.Wait()
+	return ends
+}
+
+// idle returns once a has no model call in flight: one that was cut short still
+// has tokens and text to record.
+func (s *Supervisor) idle(a *attempt) {
+	_ = s.await(context.Background(), &a.changed, func(*txn) (bool, error) { return !a.calling, nil })
+}
+
+// conclude ends an attempt whose agent is gone. The result is handed over once
+// its patch is stored, but before the sandbox is removed, which can take longer
+// than the work.
+func (s *Supervisor) conclude(a *attempt, box sandbox.Sandbox, exit sandbox.Exit) {
 	var changed int
-	if d != nil {
+	if d := a.draft; d != nil { // only this goroutine sets it
 		changed = s.capture(d)
 	}
-
-	// A model call that was cut short still has tokens and text to record.
-	_ = s.await(context.Background(), &a.changed, func(tx *txn) (bool, error) {
-		if a.calling {
-			return false, nil
+	s.idle(a)
+	commit := s.apply(func(tx *txn) {
+		// It may have finished in time, with no daemon there to see it.
+		if late := a.verdict.reason == reasonTimeout || a.verdict.renew; late && a.adopted && exit.Cause == sandbox.Exited && exit.Code == 0 {
+			a.verdict = a.refine(judge(exit))
+			tx.dismissSubteams(a, a.verdict)
 		}
 		if a.verdict.state == failed {
 			a.Stderr = string(exit.Stderr)
 		}
 		a.draft, a.FilesChanged = nil, changed
 		tx.end(a, a.verdict)
-		return true, nil
 	})
-
-	if box != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), driverTimeout)
-		defer cancel()
-		if err := box.Remove(ctx); err != nil {
-			s.opts.Log.Error("could not remove a sandbox; the next start will", zap.String("sandbox", box.ID()), zap.Error(err))
-		}
+	if box == nil {
+		return
 	}
-	s.apply(func(tx *txn) { tx.sandboxes-- })
+	if s.opts.Store.Wait(context.Background(), commit) != nil && s.opts.Store.Await(s.staying, commit) != nil {
+		box.Detach() // it holds the only lasting copy of the result
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), driverTimeout)
+	defer cancel()
+	if err := box.Remove(ctx); err != nil {
+		box.Detach()
+		s.opts.Log.Error("could not remove a sandbox yet", zap.String("sandbox", box.ID()), zap.Error(err))
+	}
 }
 
-func (s *Supervisor) launch(alive context.Context, a *attempt, claims token.Claims) (sandbox.Sandbox, error) {
-	if err := s.prepare(alive, a); err != nil {
+// launch starts a new sandbox for a.
+func (s *Supervisor) launch(alive context.Context, a *attempt) (sandbox.Sandbox, error) {
+	ctx, cancel := context.WithCancel(alive)
+	defer cancel()
+	// A start that is nearly done is worth finishing, since its agent may have called.
+	defer context.AfterFunc(s.staying, func() { time.AfterFunc(s.grace(), cancel) })()
+
+	// With the disk full it waits, where it would otherwise fail.
+	if err := s.opts.Store.Await(ctx, s.opts.Store.Write()); err != nil {
 		return nil, err
 	}
-	spec, err := s.brief(alive, a, claims)
+	if a.Calls > 0 && a.task == "" { // it was between two sandboxes at a restart
+		if err := s.recollect(ctx, a); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.prepare(ctx, a); err != nil {
+		return nil, err
+	}
+	spec, err := s.brief(ctx, a)
 	if err != nil {
 		return nil, err
 	}
-	box, err := s.opts.Driver.Start(alive, spec)
+	began := time.Now()
+	box, err := a.settings.Driver.Start(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	s.apply(func(tx *txn) {
-		a.box = box
-		a.changed.flash()
-		tx.arrive(a)
-	})
+	s.opts.Metrics.Spawn.Observe(time.Since(began).Seconds())
+	s.apply(func(tx *txn) { tx.board(a, box) })
 	return box, nil
 }
 
+// board notes that a is in box.
+func (tx *txn) board(a *attempt, box sandbox.Sandbox) {
+	a.box = box
+	a.changed.flash()
+	tx.arrive(a)
+}
+
 // halt stops a sandbox that may still be running, and returns what it wrote.
-func (s *Supervisor) halt(box sandbox.Sandbox) sandbox.Exit {
+func (s *Supervisor) halt(box sandbox.Sandbox) *sandbox.Exit {
 	ctx, cancel := context.WithTimeout(context.Background(), s.grace()+driverTimeout)
 	defer cancel()
 	var exit sandbox.Exit
@@ -118,7 +191,7 @@ func (s *Supervisor) halt(box sandbox.Sandbox) sandbox.Exit {
 	if err != nil {
 		s.opts.Log.Warn("could not stop a sandbox", zap.String("sandbox", box.ID()), zap.Error(err))
 	}
-	return exit
+	return &exit
 }
 
 // lapse is the verdict on an attempt whose token has expired.

@@ -16,7 +16,6 @@ import (
 	"navrad/internal/model"
 	"navrad/internal/store"
 	"navrad/sandbox"
-	"navrad/token"
 )
 
 const (
@@ -29,13 +28,13 @@ const (
 )
 
 // brief chooses a's model and describes its sandbox.
-func (s *Supervisor) brief(ctx context.Context, a *attempt, claims token.Claims) (sandbox.Spec, error) {
-	m, t := a.member, a.member.team
+func (s *Supervisor) brief(ctx context.Context, a *attempt) (sandbox.Spec, error) {
+	m, t, claims := a.member, a.member.team, a.Token
 	work, err := s.recall(ctx, a)
 	if err != nil {
 		return sandbox.Spec{}, err
 	}
-	s.opts.Models.Refresh(ctx)
+	a.settings.Models.Refresh(ctx)
 	kind, size := model.Kind(work.Task), estimate(work.Task)
 	if _, err := s.transact(func(tx *txn) error {
 		a.task, a.taskTokens, a.kind = work.Task, size, kind
@@ -52,7 +51,7 @@ func (s *Supervisor) brief(ctx context.Context, a *attempt, claims token.Claims)
 		return sandbox.Spec{}, err
 	}
 
-	gateway := s.opts.Driver.Isolation().Gateway
+	gateway := a.settings.Driver.Isolation().Gateway
 	work.Endpoint, work.ModelEndpoint = gateway, gateway
 	if !strings.HasPrefix(gateway, "unix:") {
 		work.Endpoint, work.ModelEndpoint = gateway+"/mcp", gateway+"/v1"
@@ -65,18 +64,18 @@ func (s *Supervisor) brief(ctx context.Context, a *attempt, claims token.Claims)
 
 	spec := sandbox.Spec{
 		Attempt: claims.ID, Team: t.id, Teammate: m.Name,
-		Limits:   s.opts.Config.Server.Limits(),
+		Limits:   a.settings.Config.Server.Limits(),
 		Lifetime: max(time.Until(claims.ExpiresAt), 0) + s.grace() + slack,
 	}
 	if work.Persona = m.Persona; m.Persona != "" {
-		if work.PersonaPrompt, err = s.opts.Personas.Prompt(m.Persona); err != nil {
+		if work.PersonaPrompt, err = a.settings.Personas.Prompt(m.Persona); err != nil {
 			return sandbox.Spec{}, err
 		}
-		if core := s.opts.Config.CognitiveCore; core != "" {
+		if core := a.settings.Config.CognitiveCore; core != "" {
 			work.CognitiveCore, spec.Mounts = coreMount, []sandbox.Mount{{Source: core, Target: coreMount}}
 		}
 	}
-	parts := []string{work.PersonaPrompt, m.Instructions, s.describeWorkspace(a)}
+	parts := []string{work.PersonaPrompt, m.Instructions, a.describeWorkspace()}
 	work.PersonaPrompt = strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
 	encode := work.Encode
 	if runsCommands(a.grant) {
@@ -85,25 +84,25 @@ func (s *Supervisor) brief(ctx context.Context, a *attempt, claims token.Claims)
 	if spec.Env, spec.Stdin, err = encode(); err != nil {
 		return spec, err
 	}
-	return spec, s.furnish(&spec, a)
+	return spec, a.furnish(&spec)
 }
 
 // furnish gives a sandbox its private workspace and its image. Without commands
 // the workspace is read-only there, so that it changes only through the tools
 // that were granted.
-func (s *Supervisor) furnish(spec *sandbox.Spec, a *attempt) error {
-	if a.draft == nil || !s.opts.Driver.Isolation().Exec {
+func (a *attempt) furnish(spec *sandbox.Spec) error {
+	if a.draft == nil || !a.settings.Driver.Isolation().Exec {
 		return nil
 	}
 	if !runsCommands(a.grant) {
 		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: a.draft.tree.Dir(), Target: sandbox.WorkspaceDir})
 		return nil
 	}
-	spec.Workspace, spec.ScratchBytes = a.draft.tree.Dir(), int64(s.opts.Config.Server.ContainerScratch)
+	spec.Workspace, spec.ScratchBytes = a.draft.tree.Dir(), int64(a.settings.Config.Server.ContainerScratch)
 	if a.member.Image == "" {
 		return nil
 	}
-	image, err := s.image(a.member.Image)
+	image, err := a.settings.image(a.member.Image)
 	spec.Image, spec.Devices = image.Image, image.Devices
 	maps.Copy(spec.Env, image.Env)
 	for _, mount := range image.Mounts {
@@ -112,8 +111,8 @@ func (s *Supervisor) furnish(spec *sandbox.Spec, a *attempt) error {
 	return err
 }
 
-func (s *Supervisor) image(name string) (config.Image, error) {
-	images := s.opts.Config.Images
+func (s *Settings) image(name string) (config.Image, error) {
+	images := s.Config.Images
 	if image, ok := images[name]; ok {
 		return image, nil
 	} else if len(images) == 0 {
@@ -127,7 +126,7 @@ func (s *Supervisor) image(name string) (config.Image, error) {
 }
 
 // describeWorkspace tells an agent what it would not guess of its private workspace.
-func (s *Supervisor) describeWorkspace(a *attempt) string {
+func (a *attempt) describeWorkspace() string {
 	d := a.draft
 	if d == nil {
 		return ""
@@ -139,8 +138,8 @@ func (s *Supervisor) describeWorkspace(a *attempt) string {
 	if Writes(a.grant) {
 		facts = append(facts, "What you change in it is returned as a patch, committed or not, so leave no stray files.")
 	}
-	if runsCommands(a.grant) && s.opts.Driver.Isolation().Exec {
-		facts = append(facts, "Commands see it at "+sandbox.WorkspaceDir+".", s.opts.Config.Images[a.member.Image].Description)
+	if runsCommands(a.grant) && a.settings.Driver.Isolation().Exec {
+		facts = append(facts, "Commands see it at "+sandbox.WorkspaceDir+".", a.settings.Config.Images[a.member.Image].Description)
 	}
 	if d.Base.LeftOut > 0 {
 		facts = append(facts, "Confidential files are left out.")
@@ -155,7 +154,7 @@ func (s *Supervisor) recall(ctx context.Context, a *attempt) (work assignment.As
 	if err := s.settled(ctx, a.member.team); err != nil {
 		return work, err
 	}
-	if work.Task, err = db.Text(ctx, a.AttemptID, store.Task); err != nil || a.job != nil {
+	if work.Task, err = db.Text(ctx, a.AttemptID, store.Task); err != nil || a.Job != "" {
 		return work, err
 	}
 	size := 0
@@ -220,13 +219,13 @@ type modelError struct{ error }
 func (tx *txn) chooseModel(a *attempt) error {
 	m := a.member
 	need := model.Need{Name: m.Model, Task: a.task, Locality: m.locality()}
-	choice, err := tx.opts.Models.Choose(need)
+	choice, err := a.settings.Models.Choose(need)
 	var notes []string
 	if m.Locality == auto && need.Locality == config.Local {
 		moved := fmt.Sprintf("it holds data labelled %s, which must stay on a local model", m.Label.Confidentiality)
 		notes = append(notes, moved)
 		if need.Name = auto; err != nil {
-			choice, err = tx.opts.Models.Choose(need)
+			choice, err = a.settings.Models.Choose(need)
 		}
 		if err != nil {
 			err = fmt.Errorf("%s: %w", moved, err)

@@ -7,22 +7,25 @@ import (
 	"fmt"
 	"strings"
 
+	"golang.org/x/time/rate"
+
 	"navrad/ifc"
 	"navrad/internal/leads"
 	"navrad/internal/store"
-	"navrad/internal/workspace"
 	"navrad/token"
 )
 
 // ErrAttemptEnded means that a teammate's token has died with its attempt.
 var ErrAttemptEnded = errors.New("the token's attempt has ended")
 
-var errClosing = errors.New("navrad is stopping: try again when it is back")
+// ErrClosing means that nothing was done, and that the next daemon can be asked.
+var ErrClosing = errors.New("navrad is stopping: try again when it is back")
 
 // Caller is the holder of a verified token: a lead, or a teammate at work.
 type Caller struct {
 	Claims   token.Claims
 	attempt  *attempt // nil for a lead
+	pace     *rate.Limiter
 	operator bool
 }
 
@@ -37,6 +40,7 @@ func (s *Supervisor) Identify(claims token.Claims) (Caller, error) {
 	if c.attempt = s.tokens[claims.ID]; c.attempt == nil {
 		return Caller{}, ErrAttemptEnded
 	}
+	c.pace = c.attempt.pace
 	return c, nil
 }
 
@@ -63,6 +67,14 @@ func (c Caller) Scope() string {
 	return fmt.Sprintf("%s/%d", c.Identity(), c.attempt.Number)
 }
 
+// Pace holds a teammate to its rate of requests. A lead is not held.
+func (c Caller) Pace(ctx context.Context) error {
+	if c.attempt == nil {
+		return nil
+	}
+	return c.pace.Wait(ctx)
+}
+
 // check is how a txn learns that c lost its standing after it was identified.
 func (tx *txn) check(c Caller) error {
 	switch {
@@ -71,7 +83,7 @@ func (tx *txn) check(c Caller) error {
 	case c.attempt == nil && tx.accountOf(c.Claims.ID).revoked:
 		return leads.ErrRevoked
 	case tx.closing:
-		return errClosing
+		return ErrClosing
 	}
 	return nil
 }
@@ -95,9 +107,13 @@ type Call struct {
 	// Receipt, if set, is stored with the call's result in the same commit as its effect.
 	Receipt *store.Receipt
 
+	// ID, if set, is the same when a teammate repeats a call whose answer it never got.
+	ID string
+
 	s      *Supervisor
 	caller Caller
-	team   *team // nil only for a lead's call that names none
+	upload *store.Upload // the workspace of the team that it makes
+	team   *team         // nil only for a lead's call that names none
 }
 
 // Begin checks caller's standing in a team. It holds a paused teammate until it
@@ -112,6 +128,9 @@ func (s *Supervisor) Begin(ctx context.Context, caller Caller, teamID string, ac
 		err := tx.check(caller)
 		if err != nil || caller.attempt != nil && caller.attempt.state() == paused {
 			return false, err
+		}
+		if caller.attempt != nil {
+			tx.arrive(caller.attempt)
 		}
 		c.team, err = tx.reach(caller, strings.TrimSpace(teamID), access)
 		return true, err
@@ -167,25 +186,6 @@ func (c *Call) TeamID() string {
 	return c.team.id
 }
 
-// Workspace returns the caller's private workspace if it has one, and otherwise the source.
-func (c *Call) Workspace() (*workspace.Workspace, error) {
-	if d := c.draft(); d != nil {
-		return d.tree.Workspace(), nil
-	}
-	return c.source()
-}
-
-// source returns the folder of the call's team, or else the default one.
-func (c *Call) source() (*workspace.Workspace, error) {
-	if c.team == nil {
-		return c.s.opts.Workspaces.Open("")
-	}
-	if !c.Reader.Admit(c.team.Origin) {
-		return nil, c.Withheld("the workspace of "+c.team.id, c.team.Origin)
-	}
-	return c.s.opts.Workspaces.Open(c.team.Workspace)
-}
-
 // change runs do as c's one txn, and returns once its effect is on disk.
 func change[T any](ctx context.Context, c *Call, do func(*txn) (T, error)) (T, error) {
 	var result T
@@ -197,6 +197,7 @@ func change[T any](ctx context.Context, c *Call, do func(*txn) (T, error)) (T, e
 			return err
 		}
 		if result, err = do(tx); err == nil && c.Receipt != nil {
+			c.Receipt.Label = c.Reader.Seen()
 			c.Receipt.Result, err = json.Marshal(result)
 			tx.records = append(tx.records, c.Receipt)
 		}

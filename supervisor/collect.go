@@ -11,23 +11,24 @@ import (
 	"navrad/internal/store"
 )
 
-// collect removes the private workspaces that are no longer wanted, until ctx
-// ends. None goes before its patch is on disk.
+// collect removes what is no longer wanted, until ctx ends. No private workspace
+// goes before its patch is on disk.
 func (s *Supervisor) collect(ctx context.Context) {
-	keep := seconds(s.opts.Config.Workspace.KeepSecs)
-	ticker := time.NewTicker(min(keep, 10*time.Minute))
-	defer ticker.Stop()
-	for thorough := true; ; {
-		if err := s.sweep(ctx, keep, thorough); err != nil && ctx.Err() == nil {
-			s.opts.Log.Warn("could not remove old private workspaces", zap.Error(err))
+	var last time.Time // of a thorough sweep
+	for {
+		cfg := s.live().Config
+		every := min(seconds(min(cfg.Workspace.KeepSecs, cfg.Server.KeepFinishedSecs, cfg.Server.KeepAuditSecs)), 10*time.Minute)
+		thorough := time.Since(last) >= every
+		if thorough {
+			last = time.Now()
+		}
+		if err := s.sweep(ctx, thorough); err != nil && ctx.Err() == nil {
+			s.opts.Log.Warn("could not remove old workspaces", zap.Error(err))
 		}
 		select {
 		case <-s.litter:
-			thorough = false
-		case <-ticker.C:
-			thorough = true
+		case <-time.After(time.Until(last.Add(every))):
 		case <-ctx.Done():
-			_ = s.sweep(context.WithoutCancel(ctx), keep, false) // or the next start will
 			return
 		}
 	}
@@ -42,8 +43,9 @@ func (s *Supervisor) tidy() {
 }
 
 // sweep removes the trees whose work is over. If it is thorough, it also tries
-// again to capture the dirty ones, and removes old snapshots and strays.
-func (s *Supervisor) sweep(ctx context.Context, keep time.Duration, thorough bool) error {
+// again to capture the dirty ones, and removes old teams, snapshots and strays.
+func (s *Supervisor) sweep(ctx context.Context, thorough bool) error {
+	keep := seconds(s.live().Config.Workspace.KeepSecs)
 	var dirty []*draft
 	s.apply(func(tx *txn) {
 		for _, d := range tx.drafts {
@@ -65,15 +67,17 @@ func (s *Supervisor) sweep(ctx context.Context, keep time.Duration, thorough boo
 				alive = append(alive, d.Tree)
 			}
 		}
-		dead, tx.uprooted = tx.uprooted, nil
+		if dead, tx.uprooted = tx.uprooted, nil; thorough && tx.opts.Store.Err() == nil {
+			tx.prune()
+		}
 	})
+	errs := []error{s.dropUploads()}
 	if len(dead) == 0 && !thorough {
-		return nil
+		return errs[0]
 	}
 	if err := s.opts.Store.Wait(ctx, s.opts.Store.Write()); err != nil {
 		return err // a thorough sweep will find them
 	}
-	var errs []error
 	for _, tree := range dead {
 		errs = append(errs, s.opts.Trees.Remove(tree))
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"navrad/ifc"
@@ -71,7 +73,7 @@ func (s *Supervisor) diff(ctx context.Context, t *team, q store.PatchQuery) (Dif
 		return Diff{}, err
 	}
 	return findDiff(ctx, s.opts.Store, q, func(ctx context.Context, id string) (store.Patch, store.PatchText, error) {
-		return s.patch(ctx, t, id)
+		return s.patch(ctx, t, id, true)
 	})
 }
 
@@ -80,7 +82,7 @@ func StoredDiff(ctx context.Context, db *store.Store, q store.PatchQuery) (Diff,
 	return findDiff(ctx, db, q, func(ctx context.Context, id string) (store.Patch, store.PatchText, error) {
 		record, text, err := db.Patch(ctx, id)
 		if record.Dirty {
-			err = errors.New("navrad was stopped abruptly before it had read that workspace: start it with navrad serve, and ask again")
+			err = errors.New("navrad was stopped before that attempt had ended: start it with navrad serve, and ask again")
 		}
 		return record, text, err
 	})
@@ -100,6 +102,8 @@ func findDiff(
 		return Diff{}, fmt.Errorf("there is no %.200s: check the names", Operands(q))
 	case err != nil:
 		return Diff{}, err
+	case id == "" && q.Teammate+q.Task == "":
+		return Diff{Files: []patch.File{}, Notes: []string{"no task that completed had a private workspace; name a task for the changes of one that did not complete"}}, nil
 	case id == "":
 		return Diff{Files: []patch.File{}, Notes: []string{"no private workspace was used: that takes a task, and one of the operations write, edit, delete, git.commit and exec"}}, nil
 	}
@@ -115,7 +119,21 @@ func diffOf(record store.Patch, text store.PatchText) (Diff, error) {
 	if record.Dirty {
 		record.Notes = append(record.Notes, "its author may still be at work")
 	}
+	if top, sub := repositoryAbove(record.Workspace); sub != "" && len(files) > 0 {
+		record.Notes = append(record.Notes, fmt.Sprintf("the workspace is part of the git repository %s, where git apply skips every file unless it is given --directory=%s", top, shellWord(sub)))
+	}
 	return Diff{Diff: text.Total, Files: append([]patch.File{}, files...), Workspace: record.Workspace, Label: record.Label, Notes: record.Notes}, err
+}
+
+// repositoryAbove returns the top of the git repository that dir is in, and dir
+// within it, which is "" if dir is that top or is in none.
+func repositoryAbove(dir string) (top, sub string) {
+	for top = dir; top != filepath.Dir(top); top = filepath.Dir(top) {
+		if _, err := os.Lstat(filepath.Join(top, ".git")); err == nil {
+			return top, strings.TrimPrefix(dir[len(top):], "/")
+		}
+	}
+	return "", ""
 }
 
 // Diff shows the operator a patch, whatever its label. It is audited.

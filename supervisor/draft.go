@@ -48,7 +48,7 @@ func Writes(g token.Grant) bool {
 func (m *member) patchID() string { return m.identity() }
 
 func (a *attempt) patchID() string {
-	if a.job == nil {
+	if a.Job == "" {
 		return a.member.patchID()
 	}
 	return fmt.Sprintf("%s/%d", a.member.patchID(), a.Number)
@@ -68,7 +68,7 @@ func (s *Supervisor) prepare(ctx context.Context, a *attempt) error {
 		return err
 	}
 	past, err := s.lineage(ctx, m.team, heads)
-	if err != nil || !Writes(a.grant) && (len(past.patches) == 0 || len(a.grant.Operations) == 0) {
+	if role := a.job != nil && a.job.Member == ""; err != nil || !Writes(a.grant) && (len(past.patches) == 0 || role) {
 		return err
 	}
 	if past.label.Confidentiality > m.clearance() {
@@ -110,20 +110,20 @@ func (s *Supervisor) prepare(ctx context.Context, a *attempt) error {
 // plant makes a tree of what a inherits, and of its own earlier changes.
 func (s *Supervisor) plant(ctx context.Context, a *attempt, past lineage) (*draft, error) {
 	m := a.member
-	before, text, err := s.opts.Store.Patch(ctx, a.patchID())
+	before, text, err := s.patch(ctx, m.team, a.patchID(), false)
 	if err == nil {
 		past.bases = append(past.bases, before)
 	} else if !errors.Is(err, store.ErrNotFound) {
 		return nil, err
 	}
 	d := &draft{member: m, Patch: store.Patch{
-		ID: a.patchID(), Name: fmt.Sprintf("the changes of %q", m.Name), Member: m.ID, Workspace: m.team.Workspace,
+		ID: a.patchID(), Name: fmt.Sprintf("the changes of %q", m.Name), Team: m.team.ID, Member: m.ID, Workspace: m.team.home(),
 		Clearance: m.Clearance, Chain: past.chain, Inherited: past.digest, Tree: token.NewID(),
 	}}
 	if a.job != nil && a.job.Task.ID != "" {
 		d.Name = fmt.Sprintf("the changes of task %q", a.job.Task.ID)
 	}
-	d.Base, err = s.onBase(ctx, m.team, m.Clearance, past.bases, func(base worktree.Snapshot) (err error) {
+	d.Base, err = s.onBase(ctx, m.team, a.run, m.Clearance, past.bases, func(base worktree.Snapshot) (err error) {
 		d.tree, err = s.opts.Trees.Create(ctx, d.Tree, base, past.patches)
 		return err
 	})
@@ -142,16 +142,23 @@ func (s *Supervisor) plant(ctx context.Context, a *attempt, past lineage) (*draf
 }
 
 // onBase calls use with the snapshot that earlier work at this clearance began
-// with, so that all of it sees the same code. Failing that it takes a new one.
+// with, or that r, which may be nil, first took, so that all of it sees the same
+// code. Failing that it takes a new one.
 func (s *Supervisor) onBase(
-	ctx context.Context, t *team, clearance ifc.Confidentiality, earlier []store.Patch, use func(worktree.Snapshot) error,
+	ctx context.Context, t *team, r *run, clearance ifc.Confidentiality, earlier []store.Patch, use func(worktree.Snapshot) error,
 ) (worktree.Snapshot, error) {
 	if at := slices.IndexFunc(earlier, func(p store.Patch) bool { return p.Clearance == clearance }); at >= 0 {
 		if err := use(earlier[at].Base); !errors.Is(err, fs.ErrNotExist) {
 			return earlier[at].Base, err
 		}
 	}
-	source, err := s.opts.Workspaces.Open(t.Workspace)
+	if base, ok := s.pin(r, clearance, nil); ok {
+		if err := use(base); !errors.Is(err, fs.ErrNotExist) {
+			return base, err
+		}
+		r = nil
+	}
+	source, err := s.source(t)
 	if err != nil {
 		return worktree.Snapshot{}, err
 	}
@@ -159,7 +166,27 @@ func (s *Supervisor) onBase(
 	if err != nil {
 		return base, err
 	}
+	if first, ok := s.pin(r, clearance, &base); ok {
+		base = first
+	}
 	return base, use(base)
+}
+
+// pin returns the snapshot that r's tasks start from, which is offer if it had none.
+func (s *Supervisor) pin(r *run, clearance ifc.Confidentiality, offer *worktree.Snapshot) (base worktree.Snapshot, ok bool) {
+	s.apply(func(tx *txn) {
+		if !r.open() {
+			return
+		}
+		if base, ok = r.Bases[clearance]; !ok && offer != nil {
+			if r.Bases == nil {
+				r.Bases = map[ifc.Confidentiality]worktree.Snapshot{}
+			}
+			r.Bases[clearance] = *offer
+			tx.save(r.team, &r.Run)
+		}
+	})
+	return base, ok
 }
 
 // capture stores the patch of a draft that the caller has in use, and frees it.

@@ -33,7 +33,7 @@ func (c *Call) Exec(ctx context.Context, command sandbox.Command) (sandbox.Outco
 	switch {
 	case d == nil:
 		return sandbox.Outcome{}, errors.New("only a teammate runs commands, in its own sandbox: add one with the operation exec")
-	case !c.s.opts.Driver.Isolation().Exec:
+	case !c.s.live().Driver.Isolation().Exec:
 		return sandbox.Outcome{}, errors.New("commands are refused, because teammates on this server run in-process, with no sandbox: carry on without them, and say so in your answer")
 	}
 	var box sandbox.Sandbox
@@ -45,11 +45,17 @@ func (c *Call) Exec(ctx context.Context, command sandbox.Command) (sandbox.Outco
 	}); err != nil {
 		return sandbox.Outcome{}, err
 	}
+	// A command that will be asked for again is not stopped by a dropped connection.
+	if command.ID = c.ID; c.ID != "" {
+		ctx = context.WithoutCancel(ctx)
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(alive, cancel)()
 	outcome, err := box.Exec(ctx, command)
-	if err != nil {
+	if errors.Is(err, sandbox.ErrDetached) {
+		return outcome, ErrClosing
+	} else if err != nil {
 		return outcome, fmt.Errorf("the command did not run to its end: %w", err)
 	}
 	return outcome, c.s.checkSize(alive, a, d)

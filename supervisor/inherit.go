@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -25,6 +26,9 @@ func (s *Supervisor) heads(ctx context.Context, a *attempt) ([]string, error) {
 	s.apply(func(*txn) {
 		for _, source := range a.member.sources {
 			heads = append(heads, source.Patch)
+		}
+		if a.member.Blueprint != nil && a.Job == "" { // it has no copy of its own to carry on in
+			heads = append(heads, a.member.Patch)
 		}
 	})
 	if a.job != nil {
@@ -57,24 +61,28 @@ func (s *Supervisor) seed(ctx context.Context, t *team) ([]string, error) {
 }
 
 func (s *Supervisor) freeze(ctx context.Context, t *team) ([]string, error) {
+	if _, _, err := s.patch(ctx, t, t.id, false); !errors.Is(err, store.ErrNotFound) {
+		return []string{t.id}, err // from before a restart
+	}
 	var id string
 	if s.apply(func(*txn) { id = t.maker.Patch }); id == "" {
 		return s.heads(ctx, t.maker)
 	}
-	record, text, err := s.patch(ctx, t, id)
+	record, text, err := s.patch(ctx, t, id, true)
 	if err != nil {
 		return nil, err
 	}
-	record.ID, text.ID, record.Tree, record.Dirty = t.id, t.id, "", false
+	record.ID, text.ID, record.Team, record.Tree, record.Dirty = t.id, t.id, t.ID, "", false
 	s.apply(func(tx *txn) { tx.write(t, record, text) })
 	return []string{t.id}, nil
 }
 
-// patch returns a patch of t's tree as it now stands, even in mid-attempt.
-func (s *Supervisor) patch(ctx context.Context, t *team, id string) (store.Patch, store.PatchText, error) {
+// patch returns a patch of t's tree as its last attempt left it or, if live is
+// set, as it stands even in mid-attempt.
+func (s *Supervisor) patch(ctx context.Context, t *team, id string, live bool) (store.Patch, store.PatchText, error) {
 	var d *draft
 	s.apply(func(tx *txn) {
-		if found := tx.drafts[id]; found != nil && found.Dirty {
+		if found := tx.drafts[id]; found != nil && found.Dirty && (live || !found.inUse) {
 			d = found
 		}
 	})
@@ -98,22 +106,29 @@ type lineage struct {
 	chain   []string         // the IDs of the patches that changed something
 	patches []worktree.Patch // their own changes
 	digest  string           // of those
-	bases   []store.Patch    // the heads
-	label   ifc.Label
+	notes   []string         // on what they left out
+	bases   []store.Patch    // those patches, or failing any the heads
+	label   ifc.Label        // of the patches and the notes
 }
 
 func (s *Supervisor) lineage(ctx context.Context, t *team, heads []string) (past lineage, err error) {
 	seen, digest := map[string]bool{}, sha256.New()
 	add := func(record store.Patch, text store.PatchText) {
-		if past.label = past.label.Join(record.Label); !seen[record.ID] && text.Own != "" {
-			past.chain = append(past.chain, record.ID)
-			past.patches = append(past.patches, worktree.Patch{Name: record.Name, Text: text.Own})
+		if seen[record.ID] {
+			return
+		}
+		if seen[record.ID] = true; text.Own != "" || len(record.Notes) > 0 {
+			past.label, past.notes = past.label.Join(record.Label), append(past.notes, record.Notes...)
+		}
+		if text.Own != "" {
+			past.chain, past.bases = append(past.chain, record.ID), append(past.bases, record)
+			past.patches = append(past.patches, worktree.Patch{ID: record.ID, Name: record.Name, Text: text.Own, Needs: record.Chain})
 			_, _ = io.WriteString(digest, text.Own) // a hash does not fail
 		}
-		seen[record.ID] = true
 	}
+	var fallback []store.Patch
 	for _, id := range heads {
-		head, headText, err := s.patch(ctx, t, id)
+		head, headText, err := s.patch(ctx, t, id, false)
 		if err != nil {
 			return past, fmt.Errorf("read the changes that it builds on: %w", err)
 		}
@@ -121,14 +136,17 @@ func (s *Supervisor) lineage(ctx context.Context, t *team, heads []string) (past
 			if seen[id] {
 				continue
 			}
-			record, text, err := s.patch(ctx, t, id)
+			record, text, err := s.patch(ctx, t, id, false)
 			if err != nil {
 				return past, fmt.Errorf("read the changes that it builds on: %w", err)
 			}
 			add(record, text)
 		}
 		add(head, headText)
-		past.bases = append(past.bases, head)
+		fallback = append(fallback, head)
+	}
+	if len(past.bases) == 0 {
+		past.bases = fallback
 	}
 	past.digest = fmt.Sprintf("%x", digest.Sum(nil))
 	return past, nil
@@ -158,27 +176,20 @@ func (s *Supervisor) combine(ctx context.Context, t *team, id string, heads []st
 		return c, err
 	}
 	clearance := slices.MaxFunc(past.bases, func(a, b store.Patch) int { return cmp.Compare(a.Clearance, b.Clearance) }).Clearance
-	c.record = store.Patch{ID: id, Name: "the changes of " + id, Workspace: t.Workspace, Clearance: clearance, Label: past.label, SavedAt: time.Now()}
+	c.record = store.Patch{ID: id, Name: "the changes of " + id, Team: t.ID, Workspace: t.home(), Clearance: clearance, Label: past.label, SavedAt: time.Now()}
 	c.text.ID = id
 	var skipped []worktree.Conflict
-	if c.record.Base, err = s.onBase(ctx, t, clearance, past.bases, func(base worktree.Snapshot) (err error) {
+	if c.record.Base, err = s.onBase(ctx, t, nil, clearance, past.bases, func(base worktree.Snapshot) (err error) {
 		c.text.Total, skipped, err = s.opts.Trees.Combine(ctx, base, past.patches)
 		return err
 	}); err != nil {
 		return c, err
 	}
 
-	c.conflicts = len(skipped)
-	for i, id := range past.chain {
-		if len(skipped) > 0 && skipped[0].Name == past.patches[i].Name {
-			c.record.Notes = append(c.record.Notes, fmt.Sprintf("%s are left out of the combined patch: %s", skipped[0].Name, skipped[0].Reason))
-			skipped = skipped[1:]
-		} else {
-			c.record.Chain = append(c.record.Chain, id)
-		}
-	}
-	for _, head := range past.bases {
-		c.record.Notes = append(c.record.Notes, head.Notes...)
+	c.conflicts, c.record.Chain, c.record.Notes = len(skipped), slices.Clone(past.chain), past.notes
+	for _, left := range skipped {
+		c.record.Notes = append(c.record.Notes, fmt.Sprintf("%s are left out of the combined patch: %s", left.Name, left.Reason))
+		c.record.Chain = slices.DeleteFunc(c.record.Chain, func(id string) bool { return id == left.ID })
 	}
 	if len(past.chain) > len(given.chain) {
 		c.files = countFiles(c.text.Total)

@@ -62,48 +62,104 @@ func (c *Call) Member(name string) (cast teamrun.Member, err error) {
 	return cast, err
 }
 
+// Work tries again if the job's sandbox is lost, which says nothing about the job.
 func (w worker) Work(ctx context.Context, job teamrun.Job) (teamrun.Result, error) {
-	s, key := w.s, job.ID
-	if w.run != nil {
-		key = w.run.id + "/" + key
-	}
-	if w.run != nil && job.Resumed {
-		// The attempt may have ended just before the run could note it.
-		past, err := s.opts.Store.JobAttempt(ctx, w.member.ID, key)
-		if err == nil && !past.EndedAt.IsZero() && !slices.Contains([]string{reasonLost, reasonShutdown, reasonTerminated}, past.Reason) {
-			return w.result(ctx, past.AttemptID)
-		} else if err != nil && !errors.Is(err, store.ErrNotFound) {
+	const tries = 3
+	for try := 1; ; try++ {
+		id, err := w.try(ctx, job)
+		if err != nil {
 			return teamrun.Result{}, err
 		}
-	}
-
-	var a *attempt
-	size := estimate(job.Prompt.Body)
-	if _, err := s.transact(func(tx *txn) (err error) {
-		if err = ctx.Err(); err == nil {
-			a, err = w.assign(tx, key, &job, size)
+		o, err := w.s.ended(context.WithoutCancel(ctx), id)
+		if err != nil {
+			return teamrun.Result{}, err
 		}
-		return err
-	}); err != nil {
-		return teamrun.Result{}, err
+		if job.Resumed = false; o.Reason == reasonLost && try < tries {
+			continue
+		}
+		result := teamrun.Result{Text: teamrun.Text{Body: o.output, Label: o.Label}, Tokens: o.Tokens, Artifact: o.Patch, Next: o.Next}
+		if o.Reason != "" { // an interrupted attempt is done, but its task is not
+			err = failure(o.Reason, o.Error).because(o.Cause).err()
+		}
+		return result, err
+	}
+}
+
+// try returns an attempt at job that has ended, and is on disk.
+func (w worker) try(ctx context.Context, job teamrun.Job) (store.AttemptID, error) {
+	s, key := w.s, job.ID
+	if w.run != nil {
+		key = w.run.key(key)
+	}
+	var a *attempt
+	if w.run != nil && job.Resumed {
+		if s.apply(func(*txn) { a = w.rejoin(key, &job) }); a == nil {
+			if id, err := w.finished(ctx, key); !errors.Is(err, store.ErrNotFound) {
+				return id, err
+			}
+		}
+	}
+	if size := estimate(job.Prompt.Body); a == nil {
+		if _, err := s.transact(func(tx *txn) (err error) {
+			if err = ctx.Err(); err == nil {
+				a, err = w.assign(tx, key, &job, size)
+			}
+			return err
+		}); err != nil {
+			return store.AttemptID{}, err
+		}
 	}
 	defer context.AfterFunc(ctx, func() {
 		// The cause is not passed on: it may quote another task, under another label.
-		v := failure(reasonTerminated, "its run took the task back")
+		v := takenBack
 		if errors.Is(context.Cause(ctx), teamrun.ErrClaimTimedOut) {
 			v.why = "its claim on the task timed out"
 		}
-		s.apply(func(tx *txn) { tx.stop(a, v) })
+		s.apply(func(tx *txn) {
+			if !tx.closing {
+				tx.stop(a, v)
+			}
+		})
 	})()
-	w.follow(a, job)
-	return w.result(context.WithoutCancel(ctx), a.AttemptID)
+	if err := w.follow(a, job); err != nil {
+		return store.AttemptID{}, err
+	}
+	return a.AttemptID, s.opts.Store.Await(s.staying, s.opts.Store.Write())
+}
+
+// rejoin gives job to the attempt that was at it when the daemon restarted, if that has not ended.
+func (w worker) rejoin(key string, job *teamrun.Job) *attempt {
+	at := slices.IndexFunc(w.member.attempts, func(a *attempt) bool { return a.Job == key })
+	if at < 0 {
+		return nil
+	}
+	a := w.member.attempts[at]
+	if a.job = job; a.Token.ID == "" {
+		a.grant = w.member.grantFor(job)
+	}
+	if a.changed.flash(); w.run.driven() {
+		w.run.working[job.Task.ID] = a
+	}
+	return a
+}
+
+// finished finds an attempt that ended before its run could note it, unless it was cut off.
+func (w worker) finished(ctx context.Context, key string) (store.AttemptID, error) {
+	if err := w.s.opts.Store.Await(ctx, w.s.opts.Store.Write()); err != nil {
+		return store.AttemptID{}, err
+	}
+	past, err := w.s.opts.Store.JobAttempt(ctx, w.member.ID, key)
+	if err == nil && slices.Contains([]string{reasonLost, reasonShutdown, reasonTerminated}, past.Reason) {
+		err = store.ErrNotFound
+	}
+	return past.AttemptID, err
 }
 
 func (w worker) assign(tx *txn, key string, job *teamrun.Job, size int) (*attempt, error) {
 	m := w.member
 	switch err := m.team.accepting(tx.now); {
 	case tx.closing:
-		return nil, errClosing
+		return nil, ErrClosing
 	case err != nil:
 		return nil, err
 	case m.Removed:
@@ -148,11 +204,14 @@ func (m *member) grantFor(job *teamrun.Job) token.Grant {
 	return grant
 }
 
-// follow returns when a has ended. Meanwhile it stops the claim's clock whenever
-// a cannot send a heartbeat through no fault of its own.
-func (w worker) follow(a *attempt, job teamrun.Job) {
-	for held, ended := false, false; !ended; job.Hold(held) {
-		_ = w.s.await(context.Background(), &a.changed, func(*txn) (bool, error) {
+// follow returns when a has ended, or the daemon is stopping. Meanwhile it stops
+// the claim's clock whenever a cannot send a heartbeat through no fault of its own.
+func (w worker) follow(a *attempt, job teamrun.Job) (err error) {
+	for held, ended := false, false; !ended && err == nil; job.Hold(held) {
+		err = w.s.await(context.Background(), &a.changed, func(tx *txn) (bool, error) {
+			if tx.closing {
+				return false, ErrClosing
+			}
 			was := held
 			held = a.member.Blueprint != nil || a.state() != running
 			if ended = !a.EndedAt.IsZero(); ended && w.run.driven() && w.run.working[job.Task.ID] == a {
@@ -161,21 +220,7 @@ func (w worker) follow(a *attempt, job teamrun.Job) {
 			return ended || held != was, nil
 		})
 	}
-}
-
-func (w worker) result(ctx context.Context, id store.AttemptID) (teamrun.Result, error) {
-	if err := w.s.settled(ctx, w.member.team); err != nil {
-		return teamrun.Result{}, err
-	}
-	o, err := w.s.ended(ctx, id)
-	if err != nil {
-		return teamrun.Result{}, err
-	}
-	result := teamrun.Result{Text: teamrun.Text{Body: o.output, Label: o.Label}, Tokens: o.Tokens, Artifact: o.Patch, Next: o.Next}
-	if o.Reason != "" { // an interrupted attempt is done, but its task is not
-		return result, failure(o.Reason, o.Error).because(o.Cause).err()
-	}
-	return result, nil
+	return err
 }
 
 // Handoff says where a task went.

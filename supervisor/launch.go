@@ -16,7 +16,8 @@ import (
 type LaunchRequest struct {
 	Blueprint            store.Blueprint
 	Objective, Workspace string
-	Notes                []string // for the run to report
+	Upload               *store.Upload // in place of Workspace, for the operator alone
+	Notes                []string      // for the run to report
 }
 
 // Grant returns the most that a member of a team that the caller makes can be granted.
@@ -27,6 +28,7 @@ func (c *Call) Grant() token.Grant { return c.caller.Claims.Grant }
 // the run ends. Access: Anyone.
 func (c *Call) Launch(ctx context.Context, order LaunchRequest) (Flow, error) {
 	b, notes := order.Blueprint, slices.Clone(order.Notes)
+	c.upload = order.Upload
 	req := RunRequest{Objective: order.Objective, Procedure: b.Procedure}
 	want := TeamRequest{
 		Name: b.Name, Description: b.Description, Workspace: order.Workspace,
@@ -34,7 +36,7 @@ func (c *Call) Launch(ctx context.Context, order LaunchRequest) (Flow, error) {
 		TimeoutSecs: b.Budget.TimeoutSecs, MaxIterations: b.Budget.MaxIterations,
 	}
 	// A root team that sets no bound gets what its blueprint needs, up to the ceiling.
-	defaults, lead := c.s.opts.Config.Budget, c.caller.member()
+	defaults, lead := c.s.live().Config.Budget, c.caller.member()
 	agents, depth := extent(&b)
 	if lead == nil && want.MaxAgents == nil && agents > defaults.MaxAgents {
 		want.MaxAgents = &agents
@@ -100,7 +102,7 @@ func (tx *txn) fits(record store.Team, hires []store.Hire, lead *member) error {
 		return nil
 	}
 	// Of teammates that hold every sandbox, the last must not wait for another.
-	if lead.Blueprint == nil && tx.sandboxes >= tx.opts.Config.Server.MaxSandboxes {
+	if lead.Blueprint == nil && tx.sandboxes >= tx.live().Config.Server.MaxSandboxes {
 		return errors.New("the server has no sandbox free for a subteam: do the work yourself")
 	}
 	return lead.team.roomFor(len(hires))
@@ -108,9 +110,9 @@ func (tx *txn) fits(record store.Team, hires []store.Hire, lead *member) error {
 
 // delegate sees through the attempt of a member that is a team. It has no
 // sandbox: it leads a subteam, by the calls that any teammate would make.
-func (s *Supervisor) delegate(alive context.Context, a *attempt, claims token.Claims) {
+func (s *Supervisor) delegate(alive context.Context, a *attempt) {
 	v := failure(reasonCrashed, "its team gave no answer")
-	answer, err := s.consult(alive, a, claims)
+	answer, err := s.consult(alive, a)
 	switch {
 	case err != nil:
 		v = v.because(err.Error())
@@ -127,6 +129,9 @@ func (s *Supervisor) delegate(alive context.Context, a *attempt, claims token.Cl
 		inner, _ = s.opts.Store.Run(context.WithoutCancel(alive), r.number) // it has just been read
 	}
 	s.apply(func(tx *txn) {
+		if tx.closing && a.state() != stopping {
+			return // the next daemon takes it up
+		}
 		if a.Patch, a.FilesChanged = inner.Patch, inner.FilesChanged; a.Patch != "" {
 			a.member.Patch = a.Patch
 		}
@@ -135,19 +140,33 @@ func (s *Supervisor) delegate(alive context.Context, a *attempt, claims token.Cl
 	})
 }
 
-func (s *Supervisor) consult(ctx context.Context, a *attempt, claims token.Claims) (Flow, error) {
-	if err := s.settled(ctx, a.member.team); err != nil {
+func (s *Supervisor) consult(ctx context.Context, a *attempt) (Flow, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.staying, cancel)()
+	if err := s.opts.Store.Await(ctx, s.opts.Store.Write()); err != nil {
 		return Flow{}, err
 	}
 	task, err := s.opts.Store.Text(ctx, a.AttemptID, store.Task)
 	if err != nil {
 		return Flow{}, err
 	}
-	c, err := s.Begin(ctx, Caller{Claims: claims, attempt: a}, "", Anyone)
+	c, err := s.Begin(ctx, Caller{Claims: a.Token, attempt: a}, "", Anyone)
 	if err != nil {
 		return Flow{}, err
 	}
-	flow, err := c.Launch(ctx, LaunchRequest{Blueprint: *a.member.Blueprint, Objective: task})
+	var flow Flow
+	if err := s.await(ctx, &a.changed, func(*txn) (bool, error) {
+		if len(a.subteams) > 0 { // from before a restart
+			flow.FlowID = a.subteams[0].run.id
+		}
+		return a.Job == "" || a.job != nil, nil
+	}); err != nil {
+		return Flow{}, err
+	}
+	if flow.FlowID == "" {
+		flow, err = c.Launch(ctx, LaunchRequest{Blueprint: *a.member.Blueprint, Objective: task})
+	}
 	for err == nil && !flow.Status.Ended() {
 		flow, err = c.Flow(ctx, FlowRequest{ID: flow.FlowID, Wait: MaxBlock})
 	}

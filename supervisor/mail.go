@@ -51,7 +51,7 @@ func (c *Call) name() string {
 // guestOf returns the run, if it is not the daemon's own, that the caller works in.
 // Such a run has its own bus, and may have members that the team does not.
 func (c *Call) guestOf() *teamrun.Team {
-	if a := c.caller.attempt; a != nil && a.job != nil && a.member.team == c.team && a.run == nil {
+	if a := c.caller.attempt; a != nil && a.run == nil && a.job != nil && a.member.team == c.team {
 		return a.job.Team
 	}
 	return nil

@@ -113,7 +113,7 @@ func (s *Supervisor) vet(ctx context.Context, want *store.Hire, authority token.
 		return fmt.Errorf("the name %q is reserved: choose another", want.Name)
 	}
 	if want.Persona != "" {
-		if _, err := s.opts.Personas.Prompt(want.Persona); err != nil {
+		if _, err := s.live().Personas.Prompt(want.Persona); err != nil {
 			return err
 		}
 	}
@@ -130,8 +130,8 @@ func (s *Supervisor) vet(ctx context.Context, want *store.Hire, authority token.
 		return err
 	}
 
-	s.opts.Models.Refresh(ctx)
-	choice, err := s.opts.Models.Choose(model.Need{Name: want.Model, Locality: (&member{Member: store.Member{Hire: *want}}).locality()})
+	s.live().Models.Refresh(ctx)
+	choice, err := s.live().Models.Choose(model.Need{Name: want.Model, Locality: (&member{Member: store.Member{Hire: *want}}).locality()})
 	if err == nil && want.Model != auto && !choice.Named {
 		want.UnknownModel, want.Model = clip.Head(want.Model, 2*limits.MaxName), auto
 	}
@@ -146,10 +146,10 @@ func (s *Supervisor) vetWorkspace(want *store.Hire) error {
 	case want.Image != "" && !commands:
 		return errors.New("an image is where commands run: grant the operation exec and the tool exec_run, or omit image")
 	case want.Image != "":
-		_, err := s.image(want.Image)
+		_, err := s.live().image(want.Image)
 		return err
 	case commands:
-		want.Image = s.opts.Config.Server.DefaultImage
+		want.Image = s.live().Config.Server.DefaultImage
 	}
 	return nil
 }
@@ -161,7 +161,7 @@ func (s *Supervisor) caveats(hire store.Hire) (notes []string) {
 	}
 	switch {
 	case !runsCommands(hire.Grant) || hire.Blueprint != nil:
-	case !s.opts.Driver.Isolation().Exec:
+	case !s.live().Driver.Isolation().Exec:
 		notes = append(notes, "exec_run will be refused, because teammates on this server run in-process, with no sandbox")
 	case hire.Image == "":
 		notes = append(notes, "its sandbox has no shell or toolchain, so exec_run can run only static programs in the workspace: the operator lists images under [images] in config.toml")

@@ -47,13 +47,16 @@ func (s *Supervisor) Complete(ctx context.Context, caller Caller, req chat.Reque
 	}
 	call := &modelCall{caller: caller, attempt: caller.attempt, request: req, estimate: req.Estimate()}
 	if err := s.await(ctx, &call.attempt.changed, call.clear); err != nil {
-		s.apply(call.leave)
+		if s.apply(call.leave); ctx.Err() == nil {
+			s.opts.Metrics.Refusals.WithLabelValues("model").Inc()
+		}
 		return Completion{}, err
 	}
 
 	callCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(call.alive, cancel)()
+	defer context.AfterFunc(s.staying, cancel)()
 	var relay func(chat.Delta) error
 	if emit != nil {
 		relay = func(d chat.Delta) error { return emit(call.model.Name, d) }
@@ -63,15 +66,20 @@ func (s *Supervisor) Complete(ctx context.Context, caller Caller, req chat.Reque
 	latency := time.Since(began)
 
 	reply.Usage = call.cost(reply, err)
-	if err != nil && call.alive.Err() != nil {
+	if err != nil && s.staying.Err() != nil {
+		err = errAway
+	} else if err != nil && call.alive.Err() != nil {
 		err = refusal(ErrAttemptEnded.Error())
 	}
-	s.apply(func(tx *txn) {
+	// The reply ends once its cost is on disk. With the disk failing, the budget still holds in memory.
+	_ = s.opts.Store.Wait(ctx, s.apply(func(tx *txn) {
 		call.record(tx, reply, latency, err)
 		call.leave(tx)
-	})
+	}))
 	return Completion{Model: call.model.Name, Reply: reply}, err
 }
+
+var errAway = &chat.Error{Status: http.StatusServiceUnavailable, Code: chat.CodeBusy, Message: ErrClosing.Error()}
 
 func refusal(message string) *chat.Error {
 	return &chat.Error{Status: http.StatusForbidden, Code: chat.CodeRefused, Message: message}
@@ -80,8 +88,14 @@ func refusal(message string) *chat.Error {
 // clear reports whether the call may go now, and refuses it if it never will.
 func (c *modelCall) clear(tx *txn) (bool, error) {
 	a := c.attempt
-	if err := tx.check(c.caller); err != nil {
+	if err := tx.check(c.caller); errors.Is(err, ErrClosing) {
+		return false, errAway
+	} else if err != nil {
 		return false, refusal(err.Error())
+	} else if a.noModel != nil {
+		return false, c.fail(tx, failure(reasonModelError, a.noModel.Error()))
+	} else if a.model == nil {
+		return false, nil // it is being adopted
 	}
 	if !c.entered && a.calling {
 		return false, nil // a slot is for one request at a time
@@ -90,9 +104,6 @@ func (c *modelCall) clear(tx *txn) (bool, error) {
 		a.member.overhead = max(c.estimate-a.taskTokens, 0)
 	}
 	c.entered, a.calling, a.conversation = true, true, c.request.Messages
-	if a.model == nil {
-		return false, refusal("the attempt has not started")
-	}
 	if ready, err := c.checkpoint(tx); !ready {
 		c.leaveLine(tx)
 		return false, err
@@ -128,9 +139,9 @@ func (c *modelCall) checkpoint(tx *txn) (bool, error) {
 	a := c.attempt
 	tx.arrive(a)
 	switch {
-	case a.interrupt:
+	case a.Interrupt:
 		return false, c.fail(tx, interrupted)
-	case a.pause && a.state() != paused:
+	case a.Pause && a.state() != paused:
 		tx.release(a)
 		tx.move(a, paused)
 	case a.state() == waiting && !a.wantsSlot:
@@ -202,6 +213,8 @@ func (c *modelCall) record(tx *txn, reply chat.Reply, latency time.Duration, err
 	}
 	a.progress.add(reply.Message)
 	tx.charge(a, reply.Usage)
+	tx.opts.Metrics.Tokens.WithLabelValues(c.model.Name, "prompt").Add(float64(reply.Usage.PromptTokens))
+	tx.opts.Metrics.Tokens.WithLabelValues(c.model.Name, "completion").Add(float64(reply.Usage.CompletionTokens))
 
 	switch a.fault = ""; {
 	case err != nil:

@@ -30,13 +30,13 @@ type Runtime struct {
 
 // Models returns the card of every model.
 func (s *Supervisor) Models(ctx context.Context) ([]ModelCard, error) {
-	s.opts.Models.Refresh(ctx)
+	s.live().Models.Refresh(ctx)
 	uses, err := s.opts.Store.ModelUse(ctx)
 	if err != nil {
 		return nil, err
 	}
 	cards := []ModelCard{}
-	for _, m := range s.opts.Models.Models() {
+	for _, m := range s.live().Models.Models() {
 		card := ModelCard{Name: m.Name, Locality: config.Local, Vendor: m.Vendor, Agentic: m.Agentic, Problem: m.Problem}
 		if m.Remote {
 			card.Locality = config.Remote

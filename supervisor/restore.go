@@ -2,19 +2,26 @@ package supervisor
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 
 	"navrad/internal/store"
 	"navrad/supervisor/taskboard"
 )
 
-// restore rebuilds the teams from the store and reconciles them with a world in
-// which none of their sandboxes is running.
+// ErrHasWork is why a transient daemon will not take a state folder.
+var ErrHasWork = errors.New("the state folder has work under way, which only navrad serve carries on")
+
+// restore rebuilds the teams from the store, removes the sandboxes that none of
+// them wants, and sets their work going again.
 func (s *Supervisor) restore(ctx context.Context) error {
-	saved, err := s.opts.Store.Load(ctx)
+	db := s.opts.Store
+	saved, err := db.Load(ctx)
 	if err != nil {
 		return err
 	}
-	leads, err := s.opts.Store.Leads(ctx)
+	leads, err := db.Leads(ctx)
 	if err != nil {
 		return err
 	}
@@ -25,18 +32,31 @@ func (s *Supervisor) restore(ctx context.Context) error {
 	boards := map[int][]taskboard.Entry{}
 	for _, r := range saved.Runs {
 		if !r.State.Status.Ended() {
-			if boards[r.ID], err = s.opts.Store.RunTasks(ctx, r.ID); err != nil {
+			if boards[r.ID], err = db.RunTasks(ctx, r.ID); err != nil {
 				return err
 			}
 		}
 	}
-	return s.opts.Store.Wait(ctx, s.apply(func(tx *txn) {
-		teams, unended := tx.rebuild(saved, drafts)
+
+	// Nothing else can see s yet.
+	tx := &txn{Supervisor: s}
+	teams, unended := tx.rebuild(saved, drafts, boards)
+	if s.opts.Transient && !s.opts.Drain && slices.ContainsFunc(teams, (*team).hasLastingWork) {
+		return ErrHasWork
+	}
+	for _, a := range unended {
+		if a.adoptable() {
+			s.boxes[a.Token.ID] = true
+		}
+	}
+	// Before anything starts, so that no attempt has two sandboxes.
+	if err := s.reap(ctx); err != nil {
+		return fmt.Errorf("remove leftover sandboxes: %w", err)
+	}
+
+	s.apply(func(tx *txn) {
 		for _, a := range unended {
-			if a.state() != queued || a.Job != "" {
-				a.State = string(stopping) // whatever it was doing, its token is dead
-				tx.end(a, failure(reasonLost, "navrad was stopped abruptly while it ran"+a.remedy()))
-			}
+			tx.resume(a)
 		}
 		for _, lead := range leads {
 			if !lead.RevokedAt.IsZero() {
@@ -44,26 +64,51 @@ func (s *Supervisor) restore(ctx context.Context) error {
 			}
 		}
 		for _, t := range teams {
-			if t.lead != nil {
-				tx.shutDown(t, failure(reasonShutdown, "the attempt that led this subteam ended"), "")
-			} else if t.Transient {
-				tx.shutDown(t, failure(reasonShutdown, "the command that it worked for has exited"), "")
-			} else if !t.closed() {
-				tx.watchDeadline(t)
-			}
-			if t.run.open() {
-				if t.run.tasks = boards[t.run.ID]; !s.opts.Transient || t.closed() {
-					tx.drive(t.run)
-				}
-			}
+			tx.reconcile(t)
 		}
-		if s.opts.Transient {
-			tx.fresh = nil
-		}
-	}))
+	})
+	return nil
 }
 
-func (tx *txn) rebuild(saved store.State, drafts []*draft) (teams []*team, unended []*attempt) {
+func (t *team) hasLastingWork() bool {
+	return !t.Transient && (t.run.open() || slices.ContainsFunc(t.staff(), func(m *member) bool { return m.current() != nil }))
+}
+
+// reconcile ends whatever of t has lost its reason to go on, and drives the rest.
+func (tx *txn) reconcile(t *team) {
+	switch {
+	case t.closed():
+	case tx.opts.Drain:
+		t.drained = true
+		tx.shutDown(t, drained, operator)
+	case t.Transient:
+		tx.shutDown(t, failure(reasonShutdown, "the command that it worked for has exited"), "")
+	case t.lead != nil && t.maker == nil:
+		tx.shutDown(t, failure(reasonShutdown, "the attempt that led this subteam ended"), "")
+	default:
+		tx.watchDeadline(t)
+	}
+
+	// A task may have been taken back just before its attempt could be stopped.
+	wanted := map[string]bool{}
+	if r := t.run; r.open() {
+		state := r.State
+		state.Tasks = r.tasks
+		for _, job := range state.Jobs() {
+			wanted[r.key(job)] = true
+		}
+		tx.drive(r)
+	}
+	for _, m := range t.staff() {
+		for _, a := range slices.Clone(m.attempts) {
+			if a.Job != "" && !wanted[a.Job] {
+				tx.stop(a, takenBack)
+			}
+		}
+	}
+}
+
+func (tx *txn) rebuild(saved store.State, drafts []*draft, boards map[int][]taskboard.Entry) (teams []*team, unended []*attempt) {
 	tx.lastTeam, tx.lastMember, tx.lastRun = saved.LastTeam, saved.LastMember, saved.LastRun
 	for _, record := range saved.Accounts {
 		tx.accountOf(record.Lead).Account = record
@@ -82,15 +127,30 @@ func (tx *txn) rebuild(saved store.State, drafts []*draft) (teams []*team, unend
 			members[record.ID] = t.join(record)
 		}
 	}
+	for _, record := range saved.Runs {
+		tx.linkRun(record, byID[record.Team]).tasks = boards[record.ID]
+	}
+	attempts := map[store.AttemptID]*attempt{}
 	for _, record := range saved.Attempts {
 		m := members[record.Member]
 		if !record.EndedAt.IsZero() {
 			m.last = record
 			continue
 		}
-		a := &attempt{Attempt: record, member: m, grant: m.Grant}
+		a := m.newAttempt(record.Label)
+		if a.Attempt = record; a.Token.ID != "" {
+			a.grant = a.Token.Grant
+		}
+		if a.Job != "" {
+			a.run = m.team.run
+		}
 		tx.enqueue(a)
-		unended = append(unended, a)
+		unended, attempts[a.AttemptID] = append(unended, a), a
+	}
+	for _, t := range teams {
+		if t.maker = attempts[store.AttemptID{Member: t.LeadMember, Number: t.LeadAttempt}]; t.maker != nil {
+			t.maker.subteams = append(t.maker.subteams, t)
+		}
 	}
 	for _, d := range drafts {
 		d.member, tx.drafts[d.ID] = members[d.Member], d
@@ -104,9 +164,6 @@ func (tx *txn) rebuild(saved store.State, drafts []*draft) (teams []*team, unend
 		} else {
 			t.board.Advance(record.Reader, record.Seq)
 		}
-	}
-	for _, record := range saved.Runs {
-		tx.linkRun(record, byID[record.Team])
 	}
 	return teams, unended
 }

@@ -130,7 +130,7 @@ func allLocal(hire store.Hire) bool {
 
 func (tx *txn) linkRun(record store.Run, t *team) *run {
 	t.run = &run{Run: record, number: record.ID, id: "run-" + strconv.Itoa(record.ID), team: t}
-	tx.runs[t.run.id] = t.run
+	tx.runs[t.run.id], t.runs = t.run, append(t.runs, t.run.id)
 	if t.lead != nil {
 		t.root.made++
 	}
@@ -170,7 +170,7 @@ func (tx *txn) drive(r *run) {
 func (tx *txn) configure(r *run) teamrun.Config {
 	s, t, options := tx.Supervisor, r.team, r.Options
 	// Tasks that waited for the server's slots would start in order of arrival, not of need.
-	options.MaxConcurrency = min(options.MaxConcurrency, s.opts.Config.Budget.MaxParallel)
+	options.MaxConcurrency = min(options.MaxConcurrency, s.live().Config.Budget.MaxParallel)
 	cfg := teamrun.Config{ID: r.id, Options: &options, Store: runStore{s, r}, Bus: mailbox{s, t}}
 
 	cfg.Approve = func(ctx context.Context, a teamrun.Approval) error { return s.askOperator(ctx, r, a) }
@@ -213,7 +213,7 @@ func (s *Supervisor) cast(m *member, r *run) teamrun.Member {
 	if about == "" && m.Blueprint != nil {
 		about = m.Blueprint.Description
 	} else if about == "" {
-		about = s.opts.Personas.Mandate(m.Persona)
+		about = s.live().Personas.Mandate(m.Persona)
 	}
 	return teamrun.Member{ID: m.Name, Description: about, Origin: m.Origin, PublicOnly: m.clearance() == ifc.Public, Agent: worker{s, m, r}}
 }
@@ -222,7 +222,7 @@ func (s *Supervisor) cast(m *member, r *run) teamrun.Member {
 // rights of the task's author. If it cannot, the run reports who took the task.
 func (tx *txn) hireSpecialist(r *run, task taskboard.Entry) {
 	t := r.team
-	if t.byName[task.Member] != nil || task.Member == leadName || tx.opts.Personas.Mandate(task.Member) == "" {
+	if t.byName[task.Member] != nil || task.Member == leadName || tx.live().Personas.Mandate(task.Member) == "" {
 		return
 	}
 	for _, author := range r.tasks {
@@ -234,6 +234,9 @@ func (tx *txn) hireSpecialist(r *run, task taskboard.Entry) {
 		}
 	}
 }
+
+// key names one of r's jobs among all runs'.
+func (r *run) key(job string) string { return r.id + "/" + job }
 
 // open reports whether r, which may be nil, has yet to end.
 func (r *run) open() bool { return r != nil && !r.State.Status.Ended() }

@@ -26,7 +26,7 @@ type runStore struct {
 // run from where it stood.
 func (rs runStore) Save(ctx context.Context, state teamrun.State) error {
 	var all *combination
-	if state.Status.Ended() {
+	if state.Status.Ended() && rs.s.staying.Err() == nil {
 		all = rs.gather(ctx, &state)
 	}
 	rs.s.apply(func(tx *txn) {

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -51,7 +52,7 @@ func (c *Call) Shutdown(ctx context.Context) (Closure, error) {
 
 // list names in closure those whom a shutdown of the call's team would end.
 func (c *Call) list(closure *Closure) {
-	contained := c.s.opts.Driver.Isolation().Mode != "in-process"
+	contained := c.s.live().Driver.Isolation().Mode != "in-process"
 	for _, t := range c.team.openTree() {
 		for i, name := range names(t.members, c.Reader) {
 			if t != c.team {
@@ -93,6 +94,30 @@ func (tx *txn) stopWork(t *team, v verdict) {
 	for _, m := range t.staff() {
 		tx.stopAll(m, v)
 	}
+}
+
+// StopAll shuts down every team, and returns their IDs once their sandboxes are gone.
+func (s *Supervisor) StopAll(ctx context.Context) ([]string, error) {
+	var roots []*team
+	stopped := []string{}
+	s.apply(func(tx *txn) {
+		for _, account := range tx.accounts {
+			roots = append(roots, account.teams...)
+		}
+		slices.SortFunc(roots, func(a, b *team) int { return a.ID - b.ID })
+		for _, t := range roots {
+			if !t.closed() || t.drained {
+				stopped = append(stopped, t.id)
+			}
+			tx.shutDown(t, drained, operator)
+		}
+	})
+	for _, t := range roots {
+		if err := s.await(ctx, &t.changed, func(*txn) (bool, error) { return t.busy == 0, nil }); err != nil {
+			return nil, err
+		}
+	}
+	return stopped, s.opts.Store.Wait(ctx, s.opts.Store.Write())
 }
 
 // Retire shuts down the teams of a lead token that has been revoked.

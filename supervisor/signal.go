@@ -49,19 +49,20 @@ func (c *Call) Signal(ctx context.Context, name, signal string) (Signalled, erro
 func (tx *txn) signal(a *attempt, signal string) (pending bool) {
 	switch signal {
 	case Pause:
-		a.pause, pending = true, a.state() != paused
+		a.Pause, pending = true, a.state() != paused
 	case Resume:
-		if a.pause = false; a.state() == paused {
+		if a.Pause = false; a.state() == paused {
 			tx.move(a, waiting)
 		}
 	case Interrupt:
 		// Only an iteration that is under way has anything to finish.
-		if a.interrupt, pending = true, a.state() == running; !pending {
+		if a.Interrupt, pending = true, a.state() == running; !pending {
 			tx.stop(a, interrupted)
 		}
 	case Terminate:
 		tx.stop(a, failure(reasonTerminated, "terminated by its lead"))
 	}
+	tx.save(a.member.team, &a.Attempt)
 	a.changed.flash()
 	return pending
 }

@@ -83,7 +83,7 @@ type Enforced struct {
 
 // Status returns a snapshot of the team. Access: MembersOnly.
 func (c *Call) Status(ctx context.Context) Status {
-	t, isolation := c.team, c.s.opts.Driver.Isolation()
+	t, isolation := c.team, c.s.live().Driver.Isolation()
 	status := Status{Members: []MemberStatus{}, Notes: isolation.Notes}
 	c.s.apply(func(tx *txn) {
 		status.TeamSummary = t.summary(tx, c.Reader)
@@ -169,6 +169,9 @@ func (m *member) snapshot(isolation sandbox.Isolation) MemberStatus {
 	}
 	latest := m.last
 	if a := m.current(); a != nil {
+		if a.state() != queued {
+			status.Limits.Limits = a.Limits // as they were when it started
+		}
 		if latest, status.Backlog = a.Attempt, len(m.attempts)-len(m.active()); a.box != nil {
 			status.SandboxID = a.box.ID()
 		}

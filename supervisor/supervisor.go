@@ -8,14 +8,15 @@ package supervisor
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"navrad/internal/config"
+	"navrad/internal/metrics"
 	"navrad/internal/model"
 	"navrad/internal/persona"
 	"navrad/internal/store"
@@ -27,28 +28,40 @@ import (
 
 // Options are a Supervisor's parts. It closes none of them.
 type Options struct {
+	Settings
+	Store   *store.Store
+	Key     *token.Key
+	Trees   *worktree.Pool
+	Uploads string // a folder of its own
+	Metrics *metrics.Set
+	Log     *zap.Logger
+
+	// Transient is for a daemon that lives for one job. Its teams end with it, and
+	// it refuses a store that has others' work under way, unless it is to Drain:
+	// to shut down every team that it finds.
+	Transient, Drain bool
+}
+
+// Settings are the parts that can be replaced while a Supervisor runs. An attempt
+// keeps the driver, the limits and the models that its sandbox started with.
+type Settings struct {
 	Config     *config.Config
-	Store      *store.Store
-	Key        *token.Key
 	Driver     sandbox.Driver
 	Models     *model.Catalog
 	Personas   *persona.Core
 	Workspaces *workspace.Set
-	Trees      *worktree.Pool
-	Log        *zap.Logger
-
-	// Transient is for a daemon that lives for one job. It leaves the stored teams'
-	// queued messages and runs for one that will stay, and its own teams end with it.
-	Transient bool
 }
 
 // Supervisor is safe for concurrent use.
 type Supervisor struct {
-	opts Options
-	busy sync.WaitGroup // one for each started attempt, and each run
+	opts     Options
+	settings atomic.Pointer[Settings]
 
-	litter        chan struct{} // wakes the collector
-	stopCollector func()
+	staying context.Context // ends at Close
+	leave   context.CancelFunc
+	busy    sync.WaitGroup // one for each started attempt, and each run
+	chores  sync.WaitGroup // the collector and the patrol
+	litter  chan struct{}  // wakes the collector
 
 	mu         sync.Mutex // guards the fields below, and all that they lead to
 	closing    bool
@@ -59,6 +72,7 @@ type Supervisor struct {
 	runs       map[string]*run     // by public ID
 	accounts   map[string]*account // by lead token ID
 	tokens     map[string]*attempt // by the ID of a token that is alive
+	boxes      map[string]bool     // the token IDs whose sandboxes are attended to
 	drafts     map[string]*draft   // by patch ID
 	draftFreed beacon
 	uprooted   []string // trees for the collector to remove
@@ -66,47 +80,52 @@ type Supervisor struct {
 	reserving []*modelCall // waiting for tokens, oldest first
 }
 
-// New takes over the teams in the store, after removing the sandboxes that an
-// earlier daemon left.
+// New takes over the teams in the store, and the sandboxes of their attempts.
 func New(ctx context.Context, opts Options) (*Supervisor, error) {
 	s := &Supervisor{
-		opts:          opts,
-		teams:         map[string]*team{},
-		runs:          map[string]*run{},
-		accounts:      map[string]*account{},
-		tokens:        map[string]*attempt{},
-		drafts:        map[string]*draft{},
-		litter:        make(chan struct{}, 1),
-		stopCollector: func() {},
+		opts:     opts,
+		litter:   make(chan struct{}, 1),
+		teams:    map[string]*team{},
+		runs:     map[string]*run{},
+		accounts: map[string]*account{},
+		tokens:   map[string]*attempt{},
+		boxes:    map[string]bool{},
+		drafts:   map[string]*draft{},
 	}
-	removed, err := opts.Driver.Reap(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("remove leftover sandboxes: %w", err)
-	} else if removed > 0 {
-		opts.Log.Warn("removed sandboxes that an earlier daemon left", zap.Int("count", removed))
-	}
+	s.settings.Store(&opts.Settings)
+	s.opts.Settings = Settings{} // so that nothing reads a stale one
+	s.staying, s.leave = context.WithCancel(context.Background())
 	if err := s.restore(ctx); err != nil {
-		s.Close()
+		s.leave()
 		return nil, err
 	}
-	var collector sync.WaitGroup
-	open, cancel := context.WithCancel(context.Background())
-	collector.Go(func() { s.collect(open) })
-	s.stopCollector = func() { cancel(); collector.Wait() }
+	s.chores.Go(func() { s.collect(s.staying) })
+	s.chores.Go(func() { s.patrol(s.staying) })
 	return s, nil
 }
 
-// Close stops every running attempt and returns when their sandboxes are gone.
-// Root teams stay open, and their runs and queued messages wait for the next start.
+func (s *Supervisor) live() *Settings { return s.settings.Load() }
+
+// Reload applies new settings to all that starts from now on.
+func (s *Supervisor) Reload(settings Settings) {
+	s.apply(func(tx *txn) { tx.settings.Store(&settings) })
+	s.tidy()
+}
+
+// Ping returns once the supervisor can take a turn, so not if it is stuck.
+func (s *Supervisor) Ping() { s.apply(func(*txn) {}) }
+
+// Close leaves all work where it stands, for the next start to carry on: sandboxes
+// keep running. Those that cannot outlive the daemon are stopped.
 func (s *Supervisor) Close() {
 	s.apply(func(tx *txn) {
 		tx.closing = true
 		for _, t := range tx.teams {
 			t.disarm()
-			t.run.stop(errClosing)
+			t.run.stop(ErrClosing)
 			for _, m := range t.staff() {
 				for _, a := range slices.Clone(m.attempts) {
-					if a.state() != queued || a.Job != "" {
+					if a.changed.flash(); t.Transient || a.state() != queued && !a.durable() {
 						tx.stop(a, failure(reasonShutdown, "navrad was stopped"+a.remedy()))
 					}
 				}
@@ -114,12 +133,14 @@ func (s *Supervisor) Close() {
 			t.changed.flash()
 		}
 	})
+	s.leave()
 	s.busy.Wait()
-	s.stopCollector()
+	s.chores.Wait()
+	_ = s.sweep(context.Background(), false) // or the next start will
 }
 
 func (s *Supervisor) grace() time.Duration {
-	return seconds(s.opts.Config.Server.ShutdownGraceSecs)
+	return seconds(s.live().Config.Server.ShutdownGraceSecs)
 }
 
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }

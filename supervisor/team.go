@@ -10,6 +10,7 @@ import (
 	"navrad/internal/config"
 	"navrad/internal/limits"
 	"navrad/internal/store"
+	"navrad/internal/workspace"
 )
 
 // TeamRequest asks for a team. A nil bound takes the default.
@@ -46,14 +47,14 @@ func (c *Call) CreateTeam(ctx context.Context, req TeamRequest) (TeamInfo, error
 func (tx *txn) draft(c *Call, req TeamRequest, dir string) (record store.Team, err error) {
 	record = store.Team{
 		ID: tx.lastTeam + 1, Name: req.Name, Description: req.Description, Workspace: dir,
-		Origin: tx.stamp(c), CreatedAt: tx.now, Transient: tx.opts.Transient,
+		Origin: tx.stamp(c), CreatedAt: tx.now, Transient: tx.opts.Transient, Upload: c.upload,
 	}
 	if a := c.caller.attempt; a != nil {
-		record.LeadMember = a.member.ID
+		record.LeadMember, record.LeadAttempt = a.member.ID, a.Number
 		record.Budget, err = tx.subteamBudget(req, a.member.team)
 	} else {
 		record.Lead = c.caller.Claims
-		record.Budget, err = req.rootBudget(tx.opts.Config.Budget)
+		record.Budget, err = req.rootBudget(tx.live().Config.Budget)
 	}
 	return record, err
 }
@@ -76,8 +77,10 @@ func (c *Call) vetTeam(req TeamRequest) (dir string, err error) {
 	if err := errors.Join(limits.Name("name", req.Name), limits.Size("description", req.Description, limits.MaxDescription)); err != nil {
 		return "", err
 	}
-	open := c.s.opts.Workspaces.Open
-	if c.team != nil {
+	open := c.s.live().Workspaces.Open
+	if c.upload != nil {
+		open = func(string) (*workspace.Workspace, error) { return c.s.openUpload(*c.upload) }
+	} else if c.team != nil {
 		parent, err := c.source()
 		if err != nil {
 			return "", err
@@ -153,7 +156,7 @@ func (tx *txn) subteamBudget(req TeamRequest, parent *team) (config.Allowance, e
 // of a team that has run out counts from now. Access: LeadsOnly.
 func (c *Call) Extend(ctx context.Context, secs, tokens int) (TeamInfo, error) {
 	return change(ctx, c, func(tx *txn) (TeamInfo, error) {
-		t, ceiling := c.team, tx.opts.Config.Budget.Ceiling
+		t, ceiling := c.team, tx.live().Config.Budget.Ceiling
 		base := max(t.Budget.TimeoutSecs, int((tx.now.Sub(t.CreatedAt)+time.Second-1)/time.Second))
 		switch {
 		case t.lead != nil:

@@ -47,6 +47,7 @@ type team struct {
 	subteams []*team
 	board    blackboard.Board
 	mailRead map[string]int // by reader's identity
+	runs     []string       // the IDs of all that it has had
 	run      *run           // the latest, if there has been one
 
 	// See Supervisor.seed. These are not under the lock.
@@ -62,6 +63,8 @@ type team struct {
 
 	timer   *time.Timer
 	changed beacon
+	drained bool         // it was shut down at start-up, by Options.Drain
+	pruned  bool         // in a root
 	commit  store.Commit // in a root: the tree's latest write
 }
 
@@ -192,7 +195,7 @@ func (t *team) authority() token.Grant {
 	switch {
 	case t.lead == nil:
 		return t.Lead.Grant
-	case t.maker == nil: // restored, and so closed
+	case t.maker == nil: // it ended before a restart, and t with it
 		return t.lead.Grant
 	}
 	return t.maker.grant

@@ -37,6 +37,9 @@ func (tx *txn) locked(do func(*txn) error) (store.Commit, error) {
 	tx.now = time.Now()
 	err := do(tx)
 	tx.admit()
+	tx.opts.Metrics.Queued.Set(float64(tx.queued))
+	tx.opts.Metrics.Slots.Set(float64(tx.slots))
+	tx.opts.Metrics.Sandboxes.Set(float64(tx.sandboxes))
 	if len(tx.records) == 0 {
 		return 0, err
 	}
@@ -77,6 +80,9 @@ func (s *Supervisor) await(ctx context.Context, b *beacon, try func(*txn) (done 
 
 // write stores records that belong to t's tree.
 func (tx *txn) write(t *team, records ...store.Record) {
+	if t.root.pruned {
+		return // for a call that was under way
+	}
 	tx.records = append(tx.records, records...)
 	if n := len(tx.trees); n == 0 || tx.trees[n-1] != t.root {
 		tx.trees = append(tx.trees, t.root)

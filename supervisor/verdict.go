@@ -11,6 +11,7 @@ import (
 	"navrad/internal/chat"
 	"navrad/internal/clip"
 	"navrad/internal/limits"
+	"navrad/internal/store"
 	"navrad/sandbox"
 )
 
@@ -42,7 +43,19 @@ type verdict struct {
 	renew bool
 }
 
-var interrupted = verdict{state: done, reason: reasonInterrupted}
+var (
+	interrupted = verdict{state: done, reason: reasonInterrupted}
+	takenBack   = failure(reasonTerminated, "its run took the task back")
+	drained     = failure(reasonShutdown, "the operator stopped all teams")
+)
+
+func (v verdict) record() *store.Verdict {
+	return &store.Verdict{State: string(v.state), Reason: v.reason, Why: v.why, Cause: v.cause, Answer: v.answer, Renew: v.renew}
+}
+
+func verdictOf(r *store.Verdict) verdict {
+	return verdict{state: state(r.State), reason: r.Reason, why: r.Why, cause: r.Cause, answer: r.Answer, renew: r.Renew}
+}
 
 func failure(reason, why string) verdict { return verdict{state: failed, reason: reason, why: why} }
 

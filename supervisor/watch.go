@@ -50,7 +50,7 @@ func (s *Supervisor) Watch(ctx context.Context, req WatchRequest) (Sighting, err
 	if err != nil {
 		return Sighting{}, err
 	}
-	isolation := s.opts.Driver.Isolation()
+	isolation := s.live().Driver.Isolation()
 	sighting := Sighting{
 		Run:      s.operatorIn(r.team).render(r, seen, func(string) bool { return false }),
 		Revision: seen.revision, Mode: isolation.Mode, Warnings: isolation.Notes,

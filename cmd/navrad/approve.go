@@ -35,7 +35,7 @@ func (c *cli) approve() *cobra.Command {
 		if d.Run == "" {
 			return listPending(in)
 		}
-		decided, err := admin.Decide.Call(in.ctx, in.state().AdminSocket(), d)
+		decided, err := admin.Decide.Call(in.ctx, in.adminSocket(), d)
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func (c *cli) approve() *cobra.Command {
 }
 
 func listPending(in invocation) error {
-	all, err := admin.Pending.Call(in.ctx, in.state().AdminSocket(), struct{}{})
+	all, err := admin.Pending.Call(in.ctx, in.adminSocket(), struct{}{})
 	if err != nil {
 		return err
 	} else if len(all) == 0 {

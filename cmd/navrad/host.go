@@ -2,16 +2,23 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
 
 	"navrad/internal/admin"
 	"navrad/internal/config"
 	"navrad/internal/daemon"
+	"navrad/internal/store"
+	"navrad/internal/tools"
+	"navrad/internal/upload"
 	"navrad/internal/workspace"
 	"navrad/supervisor"
 )
@@ -24,11 +31,11 @@ tokens and file reads are real, but no model does any thinking. To add one:
 
 // host is the daemon that does a run.
 type host struct {
-	socket    string
-	workspace string
+	socket string
 
-	own     *daemon.Daemon // if it was started for the job
-	scratch string         // its state folder, if the configured one was taken
+	own       *daemon.Daemon // if it was started for the job
+	workspace string         // the folder that it was started for
+	scratch   string         // its state folder, if the configured one was taken
 }
 
 // host finds the daemon or starts one, with a model that the run can use if that can be had.
@@ -50,18 +57,19 @@ func (f runFlags) host(in invocation) (*host, error) {
 
 func (f runFlags) attach(in invocation, script string) (*host, error) {
 	const patience, pause = 30 * time.Second, 100 * time.Millisecond
-	for began := time.Now(); ; time.Sleep(pause) {
+	for began, taken := time.Now(), false; ; time.Sleep(pause) {
 		// Another command's daemon has that command's models and folder, and its life.
-		transient, err := admin.Transient.Call(in.ctx, in.state().AdminSocket(), struct{}{})
+		transient, err := admin.Transient.Call(in.ctx, in.adminSocket(), struct{}{})
 		switch {
 		case err == nil && script == "" && !transient:
-			dir, _, err := f.chooseWorkspace(in, false)
-			return &host{socket: in.state().AdminSocket(), workspace: dir}, err
+			return &host{socket: in.adminSocket()}, nil
 		case err != nil && !errors.Is(err, admin.ErrDown):
 			return nil, err
 		}
-		// With the folder taken and no socket, another daemon is starting or stopping.
-		if h, err := f.start(in, script, err == nil); !errors.Is(err, daemon.ErrInUse) || time.Since(began) > patience {
+		h, err := f.start(in, script, taken || err == nil)
+		taken = errors.Is(err, supervisor.ErrHasWork)
+		// With the folder in use and no socket, another daemon is starting or stopping.
+		if !taken && (!errors.Is(err, daemon.ErrInUse) || time.Since(began) > patience) {
 			return h, err
 		}
 	}
@@ -69,23 +77,69 @@ func (f runFlags) attach(in invocation, script string) (*host, error) {
 
 // start runs a daemon in this process, on the configured state folder unless that is taken.
 func (f runFlags) start(in invocation, script string, taken bool) (h *host, err error) {
+	if err := in.state().CheckOwner(); err != nil && !taken {
+		return nil, err
+	}
 	h, cfg := new(host), *in.cfg
 	if h.workspace, cfg.Workspace.Roots, err = f.chooseWorkspace(in, true); err != nil {
 		return nil, err
 	}
 	useScript(&cfg, script)
 	opts := daemon.Options{Version: version, Getenv: os.Getenv, Log: newLogger(in.err, zap.ErrorLevel), Transient: true, Hidden: daemon.OwnFiles(in.cfg)}
+	opts.Agent, _ = findAgent() // without one, the image stays as it is
 	if taken {
 		if h.scratch, err = os.MkdirTemp("", "navra-run-"); err != nil {
 			return nil, err
 		}
-		cfg.Server.StateDir = h.scratch
+		cfg.Server.StateDir, cfg.Server.AdminSocket = h.scratch, ""
 	}
-	h.socket = daemon.StateDir(cfg.Server.StateDir).AdminSocket()
+	h.socket = daemon.AdminSocket(cfg.Server)
 	if h.own, err = daemon.Start(in.ctx, &cfg, opts); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(h.scratch))
 	}
 	return h, nil
+}
+
+// place tells order where to work. A daemon that is another user's is sent a copy of the folder.
+func (f runFlags) place(in invocation, h *host, order *tools.Order) (err error) {
+	if h.own != nil {
+		order.Workspace = h.workspace
+		return nil
+	}
+	var socket unix.Stat_t
+	if err := unix.Stat(h.socket, &socket); err != nil {
+		return fmt.Errorf("%s: %w", h.socket, err)
+	} else if int(socket.Uid) == os.Geteuid() {
+		order.Workspace, _, err = f.chooseWorkspace(in, false)
+		return err
+	}
+
+	dir, err := filepath.Abs(f.workspace)
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return err
+	}
+	in.remark("Sending the service a copy of %s.", dir)
+	received, sent := io.Pipe()
+	var packer sync.WaitGroup
+	var packErr error
+	packer.Go(func() {
+		var notes []string
+		notes, packErr = upload.Pack(in.ctx, sent, dir, in.cfg.Workspace, daemon.OwnFiles(in.cfg))
+		sent.CloseWithError(packErr)
+		for _, note := range notes {
+			in.remark("note: %s", note)
+		}
+	})
+	order.Upload = &store.Upload{Origin: dir}
+	order.Upload.ID, err = admin.Upload(in.ctx, h.socket, received)
+	received.Close()
+	if packer.Wait(); packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
+		return packErr
+	}
+	return err
 }
 
 // chooseWorkspace returns the run's folder, and the roots that allow it. Roots

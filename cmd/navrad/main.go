@@ -13,6 +13,7 @@ import (
 
 	"navrad/internal/clip"
 	"navrad/internal/config"
+	"navrad/internal/daemon"
 )
 
 // version is set by the Makefile.
@@ -45,8 +46,9 @@ func main() {
 func newRoot() *cobra.Command {
 	c := new(cli)
 	root := group("navrad", "Run teams of sandboxed agents for a lead that need not trust them",
-		c.serve(), c.run(),
-		group("token", "Manage the tokens that leads connect with", c.tokenCreate(), c.tokenList(), c.tokenRevoke(), c.tokenInspect()),
+		c.serve(), c.reload(), c.stop(), c.run(), c.setup(), c.doctor(),
+		group("token", "Manage the tokens that leads connect with", c.tokenCreate(), c.tokenList(), c.tokenRevoke(), c.tokenInspect(), c.tokenReissue()),
+		c.key(), c.backup(), c.restore(),
 		group("config", "Work with config.toml", c.configCheck()),
 		group("image", "Manage the agent's container image", c.imageBuild()),
 		c.approve(), c.diff(), c.apply(), c.result(), c.release(), c.logs(), c.audit(),
@@ -83,6 +85,8 @@ type invocation struct {
 	args []string
 	printer
 }
+
+func (in invocation) adminSocket() string { return daemon.AdminSocket(in.cfg.Server) }
 
 // action has cmd load the config and then call run.
 func (c *cli) action(cmd *cobra.Command, run func(invocation) error) *cobra.Command {

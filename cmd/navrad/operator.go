@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"navrad/internal/admin"
-	"navrad/internal/leads"
 	"navrad/internal/store"
 	"navrad/supervisor"
 )
@@ -51,7 +50,7 @@ func (c *cli) result() *cobra.Command {
 	}
 	target := targetOf(cmd, true)
 	return c.query(cmd, func(in invocation) error {
-		seen, err := admin.Inspect.Call(in.ctx, in.state().AdminSocket(), *target)
+		seen, err := admin.Inspect.Call(in.ctx, in.adminSocket(), *target)
 		switch {
 		case err != nil:
 			return err
@@ -96,7 +95,7 @@ func (c *cli) release() *cobra.Command {
 	}
 	target := targetOf(cmd, true)
 	return c.query(cmd, func(in invocation) error {
-		released, err := admin.Release.Call(in.ctx, in.state().AdminSocket(), *target)
+		released, err := admin.Release.Call(in.ctx, in.adminSocket(), *target)
 		if err != nil {
 			return err
 		}
@@ -108,7 +107,7 @@ func (c *cli) logs() *cobra.Command {
 	cmd := &cobra.Command{Use: "logs TEAM TEAMMATE", Short: "Print an attempt's transcript", Args: cobra.ExactArgs(2)}
 	target := targetOf(cmd, false)
 	return c.query(cmd, func(in invocation) error {
-		turns, err := admin.Transcript.Call(in.ctx, in.state().AdminSocket(), *target)
+		turns, err := admin.Transcript.Call(in.ctx, in.adminSocket(), *target)
 		if err != nil {
 			return err
 		}
@@ -133,28 +132,4 @@ func describeTranscript(turns []store.Turn) string {
 		section(fmt.Sprintf("%s, %d tokens, %d ms", turn.Model, turn.Usage.TotalTokens, turn.LatencyMS), strings.Join(reply, "\n"))
 	}
 	return text.String()
-}
-
-func (c *cli) audit() *cobra.Command {
-	const page = 1000
-	cmd := &cobra.Command{
-		Use: "audit [TEAM]", Short: "Print the event log", Args: cobra.MaximumNArgs(1),
-		Long: "Print the event log: tokens, grants, tool calls, refusals, attempts and releases. With --json, one object a line.",
-	}
-	after := cmd.Flags().Int64("after", 0, "start after this `SEQ`")
-	return c.query(cmd, withState(func(in invocation, registry leads.Registry) error {
-		for {
-			events, err := registry.Store.Events(in.ctx, strings.Join(in.args, ""), *after, page)
-			for _, e := range events {
-				line := fmt.Sprintf("%d %s %s %s actor=%q object=%q detail=%q", e.Seq, moment(e.At, ""), e.Kind, cmp.Or(e.Team, "-"), e.Actor, e.Object, e.Detail)
-				if err := in.show(e, line); err != nil {
-					return err
-				}
-				*after = e.Seq
-			}
-			if len(events) < page {
-				return err
-			}
-		}
-	}))
 }

@@ -38,7 +38,7 @@ func patchOf(cmd *cobra.Command) *store.PatchQuery {
 
 // fetchPatch asks the daemon, or if that is down reads its state folder.
 func fetchPatch(in invocation, q store.PatchQuery) (supervisor.Diff, error) {
-	diff, err := admin.Diff.Call(in.ctx, in.state().AdminSocket(), q)
+	diff, err := admin.Diff.Call(in.ctx, in.adminSocket(), q)
 	if errors.Is(err, admin.ErrDown) {
 		err = withState(func(in invocation, registry leads.Registry) (err error) {
 			if diff, err = supervisor.StoredDiff(in.ctx, registry.Store, q); err != nil {

@@ -25,8 +25,12 @@ import (
 	"navrad/supervisor/teamrun"
 )
 
-// refresh is how often progress is redrawn while no task changes state.
-const refresh = 250 * time.Millisecond
+const (
+	// refresh is how often progress is redrawn while no task changes state.
+	refresh = 250 * time.Millisecond
+
+	restartPatience = 2 * time.Minute
+)
 
 type runFlags struct {
 	workspace, team, flow  string
@@ -86,8 +90,10 @@ func (c *cli) run() *cobra.Command {
 			return err
 		}
 		defer func() { err = errors.Join(err, h.close()) }()
-		if order.Workspace = h.workspace; in.ctx.Err() != nil {
+		if err := f.place(in, h, &order); in.ctx.Err() != nil {
 			return errors.New("interrupted")
+		} else if err != nil {
+			return err
 		}
 		// Not to be cut short, or a team could be left that nobody knows to stop.
 		started, err := admin.Launch.Call(context.WithoutCancel(in.ctx), h.socket, order)
@@ -168,7 +174,7 @@ type watcher struct {
 }
 
 func (w *watcher) follow(started supervisor.Flow) (seen supervisor.Sighting, err error) {
-	ctx, stopped := w.ctx, false
+	ctx, stopped, reached := w.ctx, false, time.Now()
 	for !seen.Status.Ended() {
 		next, err := admin.Watch.Call(ctx, w.host.socket, supervisor.WatchRequest{Run: started.FlowID, After: seen.Revision, Timeout: refresh})
 		if err == nil {
@@ -180,10 +186,17 @@ func (w *watcher) follow(started supervisor.Flow) (seen supervisor.Sighting, err
 			w.display.say("\nShutting %s down. Interrupt again to leave at once.", started.TeamID)
 			_, err = admin.Stop.Call(ctx, w.host.socket, started.TeamID)
 		}
-		if errors.Is(err, admin.ErrDown) {
-			return seen, fmt.Errorf("the daemon has stopped: %s carries on when it is back, and navrad result %[1]s shows it", started.FlowID)
-		} else if err != nil {
+		// The run outlives a restart of the daemon, so this does too.
+		switch away := errors.Is(err, admin.ErrDown) || errors.Is(err, admin.ErrInterrupted); {
+		case err == nil:
+			reached = time.Now()
+		case !away:
 			return seen, err
+		case stopped || time.Since(reached) > restartPatience:
+			return seen, fmt.Errorf("the daemon has stopped: %s carries on when it is back, and navrad result %[1]s shows it", started.FlowID)
+		default:
+			seen.Revision = 0
+			time.Sleep(refresh)
 		}
 	}
 	return seen, nil

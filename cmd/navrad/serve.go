@@ -2,13 +2,19 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
 
+	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -29,22 +35,63 @@ func (c *cli) serve() *cobra.Command {
 	tcp := cmd.Flags().String("tcp", "", "listen on `HOST:PORT` in place of server.tcp; port 0 picks a free one")
 	script := cmd.Flags().String("script", "", "replace the configured models with a scripted one that replays `FILE`")
 	return c.action(cmd, func(in invocation) error {
-		in.cfg.Server.TCP = cmp.Or(*tcp, in.cfg.Server.TCP)
-		hidden := daemon.OwnFiles(in.cfg)
-		useScript(in.cfg, *script)
-		log := newLogger(in.err, zap.InfoLevel)
-		d, err := daemon.Start(in.ctx, in.cfg, daemon.Options{Version: version, Getenv: os.Getenv, Log: log, Hidden: hidden})
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		defer signal.Stop(hangups)
+
+		override := func(cfg *config.Config) *config.Config {
+			cfg.Server.TCP = cmp.Or(*tcp, cfg.Server.TCP)
+			useScript(cfg, *script)
+			return cfg
+		}
+		opts := daemon.Options{Version: version, Getenv: os.Getenv, Log: newLogger(in.err, zap.InfoLevel), Hidden: daemon.OwnFiles(in.cfg)}
+		opts.Agent, _ = findAgent() // without one, the image stays as it is
+		opts.Reread = func() (*config.Config, error) {
+			cfg, err := config.Load(in.cfg.Path, os.Getenv)
+			if err != nil {
+				return nil, err
+			}
+			return override(cfg), nil
+		}
+		d, err := daemon.Start(in.ctx, override(in.cfg), opts)
 		if err != nil {
 			return err
 		}
-		select {
-		case <-in.ctx.Done():
-		case err = <-d.Failed():
-		}
-		log.Info("stopping")
+		err = attend(in.ctx, d, hangups)
+		notify(systemd.SdNotifyStopping)
+		opts.Log.Info("stopping")
 		return errors.Join(err, d.Close())
 	})
 }
+
+// attend keeps systemd informed and reloads at each hangup, until it is time to stop.
+func attend(ctx context.Context, d *daemon.Daemon, hangups <-chan os.Signal) error {
+	notify(systemd.SdNotifyReady)
+	var watchdog <-chan time.Time
+	if interval, _ := systemd.SdWatchdogEnabled(false); interval > 0 {
+		watchdog = time.Tick(interval / 3)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var reloads sync.WaitGroup
+	defer reloads.Wait()
+	defer cancel()
+	for {
+		select {
+		case <-watchdog:
+			d.Supervisor.Ping()
+			notify(systemd.SdNotifyWatchdog)
+		case <-hangups:
+			reloads.Go(func() { _, _ = d.Reload(ctx) }) // it logs what came of it
+		case err := <-d.Failed():
+			return err
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// notify tells systemd, if that is what started us. A message that is lost shows as a timeout there.
+func notify(state string) { _, _ = systemd.SdNotify(false, state) }
 
 // useScript replaces cfg's models with one that replays a file, if one is named.
 func useScript(cfg *config.Config, file string) {
@@ -60,7 +107,7 @@ func useScript(cfg *config.Config, file string) {
 func (c *cli) configCheck() *cobra.Command {
 	cmd := &cobra.Command{Use: "check", Short: "Check the config, and the keys, scripts, personas, flows and teams that it names", Args: cobra.NoArgs}
 	return c.query(cmd, func(in invocation) error {
-		parts, problems, err := daemon.Load(in.cfg, daemon.Options{Getenv: os.Getenv, Log: zap.NewNop()})
+		parts, err := daemon.Load(in.cfg, daemon.Options{Getenv: os.Getenv, Log: zap.NewNop()})
 		if err != nil {
 			return err
 		}
@@ -69,7 +116,7 @@ func (c *cli) configCheck() *cobra.Command {
 			return err
 		}
 		warnings := []string{}
-		for _, problem := range problems {
+		for _, problem := range parts.Warnings {
 			warnings = append(warnings, problem.Error())
 			in.remark("warning: %v", problem)
 		}
@@ -80,14 +127,15 @@ func (c *cli) configCheck() *cobra.Command {
 
 func (c *cli) imageBuild() *cobra.Command {
 	cmd := &cobra.Command{Use: "build", Short: "Build server.agent_image from the static navra-agent, with no registry", Args: cobra.NoArgs}
-	agent := cmd.Flags().String("agent", "", "the navra-agent `FILE` [the one beside navrad, else on PATH]")
+	agent := cmd.Flags().String("agent", "", "the navra-agent `FILE`, which an upgrade then leaves in place [the one beside navrad, else on PATH]")
 	return c.query(cmd, func(in invocation) (err error) {
-		if *agent == "" {
+		pinned := *agent != ""
+		if !pinned {
 			if *agent, err = findAgent(); err != nil {
 				return err
 			}
 		}
-		if err := daemon.BuildImage(in.ctx, in.cfg, *agent, newLogger(in.err, zap.InfoLevel)); err != nil {
+		if err := daemon.BuildImage(in.ctx, in.cfg, *agent, pinned, newLogger(in.err, zap.InfoLevel)); err != nil {
 			return err
 		}
 		return in.show(map[string]string{"image": in.cfg.Server.AgentImage}, in.cfg.Server.AgentImage)

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"navrad/internal/leads"
 	"navrad/internal/store"
 	"navrad/internal/tools"
 	"navrad/internal/unixsock"
@@ -22,6 +23,9 @@ import (
 
 // ErrDown means that no daemon is listening.
 var ErrDown = errors.New("navrad is not running with this config: start it with navrad serve")
+
+// ErrInterrupted means that the daemon went away before it had answered.
+var ErrInterrupted = errors.New("navrad stopped before it had answered, so this may or may not have been done")
 
 // Verb is an operator's request of type In, answered with an Out.
 type Verb[In, Out any] string
@@ -39,26 +43,72 @@ const (
 	Pending   Verb[struct{}, []supervisor.Pending]               = "/pending"
 	Decide    Verb[supervisor.Decision, supervisor.Pending]      = "/decide"
 	Stop      Verb[string, supervisor.Closure]                   = "/stop" // a team's ID
+	StopAll   Verb[struct{}, []string]                           = "/stop-all"
+	Reload    Verb[struct{}, Reloaded]                           = "/reload"
 	Diff      Verb[store.PatchQuery, supervisor.Diff]            = "/diff"
 	Models    Verb[struct{}, []supervisor.ModelCard]             = "/models"
 )
 
+// Reloaded is what came of a reload that was accepted.
+type Reloaded struct {
+	NeedRestart []string `json:"need_restart"` // keys that changed, and keep their old values
+	Warnings    []string `json:"warnings"`
+}
+
+// Parts are what the verbs act on.
+type Parts struct {
+	Supervisor *supervisor.Supervisor
+	Leads      leads.Registry
+	Door       func() *tools.Door // as it now stands
+	Reload     func(context.Context) (Reloaded, error)
+	Transient  bool
+}
+
 // Handler serves the verbs.
-func Handler(sup *supervisor.Supervisor, door *tools.Door, transient bool) http.Handler {
-	mux := http.NewServeMux()
+func Handler(p Parts) http.Handler {
+	mux, sup := http.NewServeMux(), p.Supervisor
 	Inspect.serve(mux, sup.Inspect)
 	Transcript.serve(mux, sup.Transcript)
 	Release.serve(mux, sup.Release)
 	Retire.serve(mux, func(ctx context.Context, lead string) (struct{}, error) { return struct{}{}, sup.Retire(ctx, lead) })
-	Transient.serve(mux, func(context.Context, struct{}) (bool, error) { return transient, nil })
-	Launch.serve(mux, door.Launch)
+	Transient.serve(mux, func(context.Context, struct{}) (bool, error) { return p.Transient, nil })
+	Launch.serve(mux, func(ctx context.Context, order tools.Order) (supervisor.Flow, error) {
+		return p.Door().Launch(ctx, order)
+	})
 	Watch.serve(mux, sup.Watch)
 	Pending.serve(mux, func(context.Context, struct{}) ([]supervisor.Pending, error) { return sup.Pending(), nil })
 	Decide.serve(mux, sup.Decide)
 	Stop.serve(mux, sup.Stop)
+	StopAll.serve(mux, bare(sup.StopAll))
 	Diff.serve(mux, sup.Diff)
-	Models.serve(mux, func(ctx context.Context, _ struct{}) ([]supervisor.ModelCard, error) { return sup.Models(ctx) })
+	Models.serve(mux, bare(sup.Models))
+	Reload.serve(mux, bare(p.Reload))
+	serveTokens(mux, p.Leads)
+	mux.HandleFunc("POST "+uploadPath, func(w http.ResponseWriter, r *http.Request) {
+		id, err := sup.Receive(r.Context(), r.Body)
+		answer(w, id, err)
+	})
 	return mux
+}
+
+// bare adapts a function to a verb that takes nothing.
+func bare[Out any](do func(context.Context) (Out, error)) func(context.Context, struct{}) (Out, error) {
+	return func(ctx context.Context, _ struct{}) (Out, error) { return do(ctx) }
+}
+
+func answer(w http.ResponseWriter, out any, err error) {
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(out) // the peer has gone
+}
+
+const uploadPath = "/upload"
+
+// Upload sends the daemon a folder, as package upload packs it, and returns its ID.
+func Upload(ctx context.Context, socket string, packed io.Reader) (id string, err error) {
+	return post[string](ctx, socket, uploadPath, packed)
 }
 
 func (v Verb[In, Out]) serve(mux *http.ServeMux, do func(context.Context, In) (Out, error)) {
@@ -69,11 +119,7 @@ func (v Verb[In, Out]) serve(mux *http.ServeMux, do func(context.Context, In) (O
 		if err == nil {
 			out, err = do(r.Context(), in)
 		}
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-			return
-		}
-		_ = json.NewEncoder(w).Encode(out) // the peer has gone
+		answer(w, out, err)
 	})
 }
 
@@ -83,7 +129,11 @@ func (v Verb[In, Out]) Call(ctx context.Context, socket string, in In) (out Out,
 	if err != nil {
 		return out, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://navrad"+string(v), bytes.NewReader(body))
+	return post[Out](ctx, socket, string(v), bytes.NewReader(body))
+}
+
+func post[Out any](ctx context.Context, socket, path string, body io.Reader) (out Out, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://navrad"+path, body)
 	if err != nil {
 		return out, err
 	}
@@ -92,8 +142,12 @@ func (v Verb[In, Out]) Call(ctx context.Context, socket string, in In) (out Out,
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return out, ErrDown
+	case errors.Is(err, fs.ErrPermission):
+		return out, fmt.Errorf("only the daemon's own user may command it or, if server.admin_socket is set, a member of its group who has logged in since joining: %w", err)
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
+		return out, ErrInterrupted
 	case err != nil:
-		return out, fmt.Errorf("reach the daemon, which only its own user may: %w", err)
+		return out, fmt.Errorf("reach the daemon: %w", err)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {

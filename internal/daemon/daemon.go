@@ -4,32 +4,25 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
-	"net/http"
 	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
-	"navrad/internal/admin"
+	"navrad/internal/certs"
 	"navrad/internal/config"
 	"navrad/internal/gateway"
-	"navrad/internal/model"
-	"navrad/internal/persona"
-	"navrad/internal/recipe"
+	"navrad/internal/leads"
+	"navrad/internal/metrics"
 	"navrad/internal/tools"
-	"navrad/internal/unixsock"
 	"navrad/internal/upstream"
-	"navrad/internal/workspace"
 	"navrad/internal/worktree"
 	"navrad/sandbox"
+	"navrad/sandbox/podman"
 	"navrad/supervisor"
 )
-
-// drainTimeout is how long the answers in flight have to reach their callers.
-const drainTimeout = time.Second
 
 // Options are what a daemon needs besides its config.
 type Options struct {
@@ -37,12 +30,18 @@ type Options struct {
 	Getenv  func(string) string
 	Log     *zap.Logger
 
+	// Agent, if set, is the navra-agent that the agent's image is kept up to date with.
+	Agent string
+
+	// Reread, if set, gives the config for Reload.
+	Reread func() (*config.Config, error)
+
 	// Driver, if set, is used in place of the one that the config asks for.
 	Driver sandbox.Driver
 
-	// Transient is for a daemon that lives for one job. It listens on a free port,
-	// and leaves the work that is in its state folder for the next one.
-	Transient bool
+	// Transient is for a daemon that lives for one job, and listens on a free port.
+	// See supervisor.Options for that and Drain.
+	Transient, Drain bool
 
 	// Hidden are kept from teammates, beside the config's OwnFiles.
 	Hidden []string
@@ -53,14 +52,21 @@ type Daemon struct {
 	// Addr is where it listens for TCP.
 	Addr *net.TCPAddr
 
-	// For a program that has the daemon in its own process.
+	// Supervisor is for a program that has the daemon in its own process.
 	Supervisor *supervisor.Supervisor
-	Door       *tools.Door
-	Isolation  sandbox.Isolation
 
-	cfg     *config.Config
-	opts    Options
-	state   StateDir
+	opts     Options
+	state    StateDir
+	registry leads.Registry
+	metrics  *metrics.Set
+	gate     gateway.Gateway
+	engine   *podman.Engine // nil unless teammates run in containers
+	tls      *certs.Pair
+	door     atomic.Pointer[tools.Door]
+
+	reloading sync.Mutex // one reload at a time, and none after Close; guards parts
+	parts     Parts
+
 	closers []func() error // run last to first
 	serving sync.WaitGroup
 	failed  chan error
@@ -68,143 +74,87 @@ type Daemon struct {
 
 // Start returns once the daemon is ready. ctx bounds only the start.
 func Start(ctx context.Context, cfg *config.Config, opts Options) (*Daemon, error) {
-	d := &Daemon{cfg: cfg, opts: opts, state: StateDir(cfg.Server.StateDir), failed: make(chan error, 1)}
-	if err := d.start(ctx); err != nil {
+	d := &Daemon{opts: opts, state: StateDir(cfg.Server.StateDir), metrics: metrics.New(), failed: make(chan error, 1)}
+	if err := d.start(ctx, cfg); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
 }
 
-func (d *Daemon) start(ctx context.Context) error {
+func (d *Daemon) start(ctx context.Context, cfg *config.Config) (err error) {
 	log := d.opts.Log
-	parts, warnings, err := Load(d.cfg, d.opts)
-	if err != nil {
+	if d.parts, err = Load(cfg, d.opts); err != nil {
 		return err
 	}
-	d.onClose(func() error { parts.Models.Close(); return nil })
-	for _, warning := range warnings {
-		log.Warn("problem in a persona, a flow or a team file", zap.Error(warning))
-	}
+	d.onClose(func() error { d.parts.Models.Close(); return nil })
+	d.warn(d.parts)
 
 	lock, err := d.state.lock()
 	if err != nil {
 		return err
 	}
 	d.onClose(lock.Close)
-	registry, err := d.state.Open(ctx)
+	if d.registry, err = d.state.Open(ctx); err != nil {
+		return err
+	}
+	d.onClose(d.registry.Store.Close)
+
+	if err := d.listen(cfg.Server); err != nil {
+		return err
+	}
+	if d.parts.Driver, err = d.openDriver(ctx, cfg); err != nil {
+		return err
+	}
+	isolation := d.parts.Driver.Isolation()
+	trees, err := worktree.Open(worktree.Options{
+		Dir: d.state.workspacesDir(), MaxBytes: int64(cfg.Workspace.MaxSize), MaxFiles: cfg.Workspace.MaxFiles,
+		Owner: (*worktree.Owner)(isolation.WorkspaceOwner),
+	})
 	if err != nil {
 		return err
 	}
-	d.onClose(registry.Store.Close)
-	parts.Store, parts.Key = registry.Store, registry.Key
-
-	gate := new(gateway.Gateway)
-	if err := d.listen(gate); err != nil {
-		return err
-	}
-	if parts.Driver, err = d.openDriver(ctx, registry.Store.Instance()); err != nil {
-		return err
-	}
-	d.Isolation = parts.Driver.Isolation()
-	if parts.Trees, err = worktree.Open(worktree.Options{
-		Dir: d.state.workspacesDir(), MaxBytes: int64(d.cfg.Workspace.MaxSize), MaxFiles: d.cfg.Workspace.MaxFiles,
-		Owner: (*worktree.Owner)(d.Isolation.WorkspaceOwner),
-	}); err != nil {
-		return err
-	}
-	servers, err := upstream.Start(ctx, d.cfg.Upstream, upstream.Options{
-		Getenv: d.opts.Getenv, Log: log, Version: d.opts.Version, Reserved: tools.BuiltIn(parts.Recipes),
+	servers, err := upstream.Start(ctx, cfg.Upstream, upstream.Options{
+		Getenv: d.opts.Getenv, Log: log, Version: d.opts.Version, Reserved: tools.BuiltIn(d.parts.Recipes),
 	})
 	if err != nil {
 		return err
 	}
 	d.onClose(servers.Close)
-	sup, err := supervisor.New(ctx, parts.Options)
-	if err != nil {
+	if d.Supervisor, err = supervisor.New(ctx, supervisor.Options{
+		Settings: d.parts.Settings, Store: d.registry.Store, Key: d.registry.Key, Trees: trees, Uploads: d.state.uploadsDir(),
+		Metrics: d.metrics, Log: log, Transient: d.opts.Transient, Drain: d.opts.Drain,
+	}); err != nil {
 		return err
 	}
-	d.onClose(func() error { sup.Close(); return nil })
+	d.onClose(func() error { d.Supervisor.Close(); return nil })
 
-	operator, err := unixsock.Listen(d.state.AdminSocket(), 0o600)
-	if err != nil {
+	d.door.Store(tools.New(tools.Parts{
+		Supervisor: d.Supervisor, Store: d.registry.Store, Metrics: d.metrics,
+		Personas: d.parts.Personas, Recipes: d.parts.Recipes, Upstream: servers,
+	}))
+	d.gate.Open(gateway.Parts{Leads: d.registry, Supervisor: d.Supervisor, Door: d.Door, Metrics: d.metrics, Version: d.opts.Version, Log: log})
+	if err := d.listenForOperator(cfg.Server); err != nil {
 		return err
 	}
-	d.Supervisor, d.Door = sup, tools.New(tools.Parts{Supervisor: sup, Store: parts.Store, Personas: parts.Personas, Recipes: parts.Recipes, Upstream: servers})
-	d.serve(operator, admin.Handler(sup, d.Door, d.opts.Transient))
-	gate.Open(gateway.Parts{Leads: registry, Supervisor: sup, Door: d.Door, Version: d.opts.Version, Log: log})
-	log.Info("ready", zap.String("mcp", "http://"+d.Addr.String()+"/mcp"), zap.String("mode", d.Isolation.Mode),
-		zap.String("state", string(d.state)), zap.Strings("workspace", d.cfg.Workspace.Roots))
+	log.Info("ready", zap.String("mcp", d.URL()+"/mcp"), zap.String("mode", isolation.Mode),
+		zap.String("state", string(d.state)), zap.Strings("workspace", cfg.Workspace.Roots))
 	return nil
 }
 
-// Parts are what a daemon is made of.
-type Parts struct {
-	supervisor.Options
-	Recipes *recipe.Library
+func (d *Daemon) warn(parts Parts) {
+	for _, warning := range parts.Warnings {
+		d.opts.Log.Warn("problem in a persona, a flow or a team file", zap.Error(warning))
+	}
 }
 
-// Load reads the files that cfg names, and returns the parts that need neither
-// state nor network. The caller closes the models. A warning is a persona, a flow
-// or a team file that was skipped in whole or in part.
-func Load(cfg *config.Config, opts Options) (parts Parts, warnings []error, err error) {
-	parts.Options = supervisor.Options{Config: cfg, Log: opts.Log, Transient: opts.Transient}
-	if parts.Workspaces, err = workspace.NewSet(cfg.Workspace, append(OwnFiles(cfg), opts.Hidden...)...); err != nil {
-		return parts, nil, err
-	}
-	var skipped []error
-	parts.Personas, warnings = persona.Load(cfg.CognitiveCore)
-	parts.Recipes, skipped = recipe.Load(cfg.FlowDirs, cfg.TeamDirs)
-	warnings = slices.Concat(warnings, skipped, tools.Check(parts.Recipes, parts.Personas, cfg.Upstream))
-	parts.Models, err = model.Open(cfg.Models, model.Options{Getenv: opts.Getenv, Parallel: cfg.Budget.MaxParallel, Log: opts.Log})
-	return parts, warnings, err
-}
+// Door returns the door to the tools as they now stand.
+func (d *Daemon) Door() *tools.Door { return d.door.Load() }
 
-// OwnFiles are the paths that no teammate may see, wherever its workspace is.
-func OwnFiles(cfg *config.Config) []string {
-	return append(cfg.KeyFiles(), cfg.Path, cfg.Server.StateDir)
-}
-
-func (d *Daemon) listen(gate http.Handler) error {
-	address := d.cfg.Server.TCP
-	if d.opts.Transient {
-		address = "127.0.0.1:0"
-	}
-	tcp, err := net.Listen("tcp", address)
-	if err != nil {
-		return fmt.Errorf("%w: stop what is using that address, or set server.tcp", err)
-	}
-	d.serve(tcp, gate)
-	if d.Addr = tcp.Addr().(*net.TCPAddr); !d.Addr.IP.IsLoopback() {
-		d.opts.Log.Warn("listening beyond loopback without TLS, so tokens can be read on the network", zap.Stringer("address", d.Addr))
-	}
-	// Open to all, because a container's user is not ours. It still takes a token.
-	socket, err := unixsock.Listen(d.state.GatewaySocket(), 0o666)
-	if err != nil {
-		return err
-	}
-	d.serve(socket, gate)
-	return nil
-}
-
-func (d *Daemon) serve(l net.Listener, h http.Handler) {
-	server := &http.Server{
-		Handler: h, ErrorLog: zap.NewStdLog(d.opts.Log),
-		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 64 << 10,
-	}
-	d.serving.Go(func() {
-		if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
-			select {
-			case d.failed <- err:
-			default:
-			}
-		}
-	})
-	d.onClose(func() error {
-		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
-		defer cancel()
-		_ = server.Shutdown(ctx) // whatever it leaves, Close cuts off
-		return server.Close()
-	})
+// Isolation returns what new sandboxes enforce.
+func (d *Daemon) Isolation() sandbox.Isolation {
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	return d.parts.Driver.Isolation()
 }
 
 func (d *Daemon) onClose(closer func() error) { d.closers = append(d.closers, closer) }
@@ -212,13 +162,16 @@ func (d *Daemon) onClose(closer func() error) { d.closers = append(d.closers, cl
 // Failed delivers the error of a listener that has stopped working.
 func (d *Daemon) Failed() <-chan error { return d.failed }
 
-// Close stops every sandbox, then the listeners, then the store.
+// Close lets go of the sandboxes, then stops the listeners, then the store.
 func (d *Daemon) Close() error {
+	d.reloading.Lock()
+	closers := d.closers
+	d.closers = nil
+	d.reloading.Unlock()
 	var errs []error
-	for _, closer := range slices.Backward(d.closers) {
+	for _, closer := range slices.Backward(closers) {
 		errs = append(errs, closer())
 	}
-	d.closers = nil
 	d.serving.Wait()
 	return errors.Join(errs...)
 }

@@ -16,57 +16,92 @@ import (
 	"navrad/sandbox/podman"
 )
 
+// stockImage is the default of server.agent_image, and the one that navrad makes unasked.
+const stockImage = "navra-agent:latest"
+
 // openDriver chooses where teammates run, and says so.
-func (d *Daemon) openDriver(ctx context.Context, instance string) (sandbox.Driver, error) {
+func (d *Daemon) openDriver(ctx context.Context, cfg *config.Config) (sandbox.Driver, error) {
 	if d.opts.Driver != nil {
 		return d.opts.Driver, nil
 	}
-	server, log := d.cfg.Server, d.opts.Log
 	why := errors.New("server.containerized is false")
-	if server.Containerized {
-		driver, err := d.openPodman(ctx, instance)
+	if cfg.Server.Containerized {
+		driver, err := d.openPodman(ctx, cfg)
 		if err == nil {
-			return driver, d.checkIsolation(driver.Isolation())
+			return driver, d.checkIsolation(cfg, driver.Isolation())
 		} else if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 		why = err
 	}
-	if server.RequireIsolation {
+	if cfg.Server.RequireIsolation {
 		return nil, fmt.Errorf("server.require_isolation is set, and teammates cannot run in containers: %w", why)
 	}
 	note := "teammates run in-process, with no isolation and no limits: " + why.Error()
-	log.Warn(note)
+	d.opts.Log.Warn(note)
 	return inprocess.New(agent.Main, "unix://"+d.state.GatewaySocket(), note), nil
 }
 
-func (d *Daemon) openPodman(ctx context.Context, instance string) (sandbox.Driver, error) {
-	server := d.cfg.Server
-	engine, err := connect(ctx, d.cfg, d.opts.Log)
+func (d *Daemon) openPodman(ctx context.Context, cfg *config.Config) (sandbox.Driver, error) {
+	engine, err := connect(ctx, cfg, d.opts.Log)
 	if err != nil {
 		return nil, err
 	}
-	opts := podman.Options{
-		Instance: instance, Image: server.AgentImage, Network: server.ContainerNetwork,
-		SocketDir: d.state.gatewayDir(), SocketName: gatewaySocket,
-		Limits: server.Limits(), RequireIsolation: server.RequireIsolation,
-	}
-	if len(d.cfg.Images) > 0 {
-		opts.AgentDir = d.state.agentDir()
-	}
-	if ip := d.Addr.IP; ip.IsUnspecified() || ip.Equal(net.IPv4(127, 0, 0, 1)) {
-		opts.Port = d.Addr.Port
-	}
-	driver, err := engine.Driver(ctx, opts)
+	driver, err := d.probe(ctx, engine, cfg)
 	if err != nil {
 		return nil, errors.Join(err, engine.Close())
 	}
+	d.engine = engine
 	d.onClose(engine.Close)
 	return driver, nil
 }
 
-func (d *Daemon) checkIsolation(found sandbox.Isolation) error {
-	if d.cfg.Server.RequireIsolation && len(found.Unenforced) > 0 {
+// probe brings the agent's image up to date, and returns a driver for it.
+func (d *Daemon) probe(ctx context.Context, engine *podman.Engine, cfg *config.Config) (sandbox.Driver, error) {
+	if image := cfg.Server.AgentImage; d.opts.Agent != "" {
+		if built, err := engine.EnsureImage(ctx, image, d.opts.Agent, image == stockImage); err != nil {
+			d.opts.Log.Warn("could not bring the agent's image up to date", zap.String("image", image), zap.Error(err))
+		} else if built {
+			d.opts.Log.Info("built the agent's image", zap.String("image", image), zap.String("from", d.opts.Agent))
+		}
+	}
+	return engine.Driver(ctx, d.podmanOptions(cfg))
+}
+
+func (d *Daemon) podmanOptions(cfg *config.Config) podman.Options {
+	server := cfg.Server
+	opts := podman.Options{
+		Instance: d.registry.Store.Instance(), Image: server.AgentImage, Network: server.ContainerNetwork,
+		SocketDir: d.state.gatewayDir(), SocketName: gatewaySocket,
+		Limits: server.Limits(), RequireIsolation: server.RequireIsolation,
+	}
+	if len(cfg.Images) > 0 {
+		opts.AgentDir = d.state.agentDir()
+	}
+	// An agent has no certificates to trust, so with TLS it must use the socket.
+	if ip := d.Addr.IP; d.tls == nil && (ip.IsUnspecified() || ip.Equal(net.IPv4(127, 0, 0, 1))) {
+		opts.Port = d.Addr.Port
+	}
+	return opts
+}
+
+// renewDriver returns the driver for a reloaded config. New limits are probed anew.
+func (d *Daemon) renewDriver(ctx context.Context, old Parts, cfg *config.Config) (sandbox.Driver, error) {
+	switch {
+	case d.engine == nil && d.opts.Driver == nil && cfg.Server.RequireIsolation:
+		return nil, errors.New("server.require_isolation is set, and teammates run in-process: restart navrad to have it look for Podman again")
+	case d.engine == nil || d.podmanOptions(cfg) == d.podmanOptions(old.Config):
+		return old.Driver, nil
+	}
+	driver, err := d.probe(ctx, d.engine, cfg)
+	if err != nil {
+		return nil, err
+	}
+	return driver, d.checkIsolation(cfg, driver.Isolation())
+}
+
+func (d *Daemon) checkIsolation(cfg *config.Config, found sandbox.Isolation) error {
+	if cfg.Server.RequireIsolation && len(found.Unenforced) > 0 {
 		return fmt.Errorf("server.require_isolation is set, and containers here do not enforce %s:\n%s",
 			strings.Join(found.Unenforced, ", "), strings.Join(found.Notes, "\n"))
 	}
@@ -86,11 +121,12 @@ func connect(ctx context.Context, cfg *config.Config, log *zap.Logger) (*podman.
 	return podman.Connect(ctx, cfg.Server.PodmanSocket, state.runDir(), log)
 }
 
-// BuildImage makes the configured agent image, in the configured Podman, from a static binary.
-func BuildImage(ctx context.Context, cfg *config.Config, agentBinary string, log *zap.Logger) error {
+// BuildImage makes the configured agent image, in the configured Podman, from a
+// static binary. One that is pinned is never rebuilt unasked.
+func BuildImage(ctx context.Context, cfg *config.Config, agentBinary string, pinned bool, log *zap.Logger) error {
 	engine, err := connect(ctx, cfg, log)
 	if err != nil {
 		return err
 	}
-	return errors.Join(engine.BuildImage(ctx, cfg.Server.AgentImage, agentBinary), engine.Close())
+	return errors.Join(engine.BuildImage(ctx, cfg.Server.AgentImage, agentBinary, pinned), engine.Close())
 }

@@ -33,14 +33,25 @@ func (d StateDir) runDir() string { return d.path("run") }
 
 func (d StateDir) workspacesDir() string { return d.path("workspaces") }
 
+func (d StateDir) uploadsDir() string { return d.path("uploads") }
+
 // agentDir holds the copy of navra-agent that is mounted in the operator's images.
 func (d StateDir) agentDir() string { return d.path("agent") }
 
 // GatewaySocket serves the same routes as the TCP address.
 func (d StateDir) GatewaySocket() string { return filepath.Join(d.gatewayDir(), gatewaySocket) }
 
-// AdminSocket serves the operator's verbs.
+// AdminSocket serves the operator's verbs, unless the config names another.
 func (d StateDir) AdminSocket() string { return filepath.Join(d.runDir(), "admin.sock") }
+
+// CheckOwner refuses a folder that is another user's, in which a daemon of ours
+// could only fail or leave files that its owner cannot use.
+func (d StateDir) CheckOwner() error {
+	if uid, _ := d.owner(); uid != 0 && uid != os.Geteuid() {
+		return fmt.Errorf("navrad is not running, and %s belongs to another user: start the service, or use a config of your own with --config", d)
+	}
+	return nil
+}
 
 func (d StateDir) create() error {
 	err := errors.Join(os.MkdirAll(d.runDir(), 0o700), os.MkdirAll(d.gatewayDir(), 0o700))

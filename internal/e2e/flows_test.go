@@ -154,7 +154,7 @@ func TestAModelThatAlwaysEscalatesStaysWithinEveryBudget(t *testing.T) {
 		lead.tell(team, "*", "go")
 		waited := lead.call("team_wait", "team_id", team, "timeout_secs", patience.Seconds())
 		is(t, waited.at("members").each("status"), "[done done]")
-		has(t, waited, "do the work yourself")
+		has(t, waited, "Error: ")
 		is(t, lead.status(team).at("budget_remaining", "agents"), 2)
 	}
 }

@@ -91,7 +91,7 @@ func start(t *testing.T, s setup) *rig {
 	}
 	r.cfg = configure(t, r.dir, server+"\n"+s.server, s)
 	if s.image != "" {
-		must(t, daemon.BuildImage(t.Context(), r.cfg, binary(t, s.image), zap.NewNop()))
+		must(t, daemon.BuildImage(t.Context(), r.cfg, binary(t, s.image), true, zap.NewNop()))
 	}
 	if s.puppets {
 		r.puppets = make(chan *puppet, 1000)
@@ -131,7 +131,7 @@ func getenv(name string) string {
 func (r *rig) boot() {
 	r.t.Helper()
 	core, logs := observer.New(zap.InfoLevel)
-	opts := daemon.Options{Getenv: getenv, Log: zap.New(core)}
+	opts := daemon.Options{Getenv: getenv, Log: zap.New(core), Reread: func() (*config.Config, error) { return config.Load(r.cfg.Path, getenv) }}
 	if r.puppets != nil {
 		opts.Driver = inprocess.New(r.puppetry, "unix://"+r.state().GatewaySocket(), "")
 	}

@@ -2,12 +2,15 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
+	"navrad/internal/assignment"
 	"navrad/internal/tools"
+	"navrad/supervisor"
 )
 
 // mcp serves the door's tools. It keeps no sessions, so a restart loses no client.
@@ -18,17 +21,18 @@ func (p Parts) mcp() http.Handler {
 	hooks := new(server.Hooks)
 	s := server.NewMCPServer("navrad", p.Version,
 		server.WithToolCapabilities(false), server.WithInstructions(tools.Instructions),
+		server.WithExperimental(map[string]any{assignment.CapabilityCall: map[string]any{}}),
 		server.WithHooks(hooks), server.WithRecovery())
 	hooks.AddAfterListTools(func(ctx context.Context, _ any, _ *mcp.ListToolsRequest, list *mcp.ListToolsResult) {
 		list.Tools = []mcp.Tool{}
-		for _, d := range p.Door.Describe(callerOf(ctx).Claims.Grant) {
+		for _, d := range p.Door().Describe(callerOf(ctx).Claims.Grant) {
 			tool := mcp.NewToolWithRawSchema(d.Name, d.Text, d.Schema)
 			tool.Annotations = mcp.ToolAnnotation{ReadOnlyHint: &d.ReadOnly, DestructiveHint: &d.Destructive, OpenWorldHint: &d.OpenWorld}
 			list.Tools = append(list.Tools, tool)
 		}
 	})
 	hooks.AddBeforeCallTool(func(_ context.Context, _ any, req *mcp.CallToolRequest) {
-		if name := req.Params.Name; s.GetTool(name) == nil && p.Door.Has(name) {
+		if name := req.Params.Name; s.GetTool(name) == nil && p.Door().Has(name) {
 			s.AddTool(mcp.NewTool(name), p.callTool)
 		}
 	})
@@ -39,9 +43,17 @@ func (p Parts) mcp() http.Handler {
 }
 
 func (p Parts) callTool(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	result, err := p.Door.Call(ctx, callerOf(ctx), req.Params.Name, req.Params.Arguments)
+	call := tools.Request{Tool: req.Params.Name, Arguments: req.Params.Arguments}
+	if meta := req.Params.Meta; meta != nil {
+		call.ID, _ = meta.AdditionalFields[assignment.MetaCall].(string)
+	}
+	result, err := p.Door().Call(ctx, callerOf(ctx), call)
 	if err != nil {
-		return mcp.NewToolResultError(err.Error()), nil
+		refusal := mcp.NewToolResultError(err.Error())
+		if errors.Is(err, supervisor.ErrClosing) {
+			refusal.Meta = mcp.NewMetaFromMap(map[string]any{assignment.MetaRetry: true})
+		}
+		return refusal, nil
 	}
 	return mcp.NewToolResultStructured(result, string(result)), nil
 }

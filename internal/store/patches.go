@@ -19,6 +19,7 @@ import (
 type Patch struct {
 	ID        string `json:"id"`
 	Name      string `json:"name"` // for people; Label covers it
+	Team      int    `json:"team"`
 	Member    int    `json:"member,omitempty"`
 	Workspace string `json:"workspace"` // the folder that it applies to
 
@@ -38,7 +39,7 @@ type Patch struct {
 }
 
 func (r Patch) statement() statement {
-	return exec(`REPLACE INTO patches VALUES (?, ?, ?)`, r.ID, r.SavedAt.Unix(), data(r))
+	return exec(`REPLACE INTO patches VALUES (?, ?, ?, ?)`, r.ID, r.Team, r.SavedAt.Unix(), data(r))
 }
 
 // PatchText is a Patch's changes: its own, and those with its chain's.
@@ -64,9 +65,13 @@ func (s *Store) Patch(ctx context.Context, id string) (p Patch, text PatchText, 
 	return p, text, err
 }
 
-// Snapshots returns the bases of the patches that were saved since a time.
+// Snapshots returns those worth keeping of the bases of the patches saved since a
+// time: the open teams', and each folder's latest, which makes its next one cheap.
 func (s *Store) Snapshots(ctx context.Context, since time.Time) ([]string, error) {
-	return all[string](ctx, s, `SELECT DISTINCT data -> '$.base.id' FROM patches WHERE saved_at >= ?`, since.Unix())
+	return all[string](ctx, s, `WITH recent AS (SELECT rowid, team, data FROM patches WHERE saved_at >= ?)
+		SELECT DISTINCT data -> '$.base.id' FROM recent
+		WHERE team IN (SELECT id FROM teams WHERE data ->> 'closed_at' IS NULL)
+		OR rowid IN (SELECT max(rowid) FROM recent GROUP BY data ->> 'workspace')`, since.Unix())
 }
 
 // PatchQuery names a patch. With no teammate and no task, it is a run's combined one.

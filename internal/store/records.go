@@ -9,6 +9,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/chat"
 	"navrad/internal/config"
+	"navrad/sandbox"
 	"navrad/supervisor/teamrun"
 	"navrad/token"
 )
@@ -70,9 +71,12 @@ type Team struct {
 
 	// A root team has the claims of its lead's token, and the label that the lead
 	// has taken on within the tree. A subteam has the member that made it.
-	Lead       token.Claims `json:"lead,omitzero"`
-	LeadLabel  ifc.Label    `json:"lead_label,omitzero"`
-	LeadMember int          `json:"lead_member,omitempty"`
+	Lead        token.Claims `json:"lead,omitzero"`
+	LeadLabel   ifc.Label    `json:"lead_label,omitzero"`
+	LeadMember  int          `json:"lead_member,omitempty"`
+	LeadAttempt int          `json:"lead_attempt,omitempty"`
+
+	Upload *Upload `json:"upload,omitempty"` // if a root team's Workspace is one
 
 	Origin ifc.Label `json:"origin"` // covers Name, Description and Workspace
 
@@ -90,6 +94,12 @@ type Team struct {
 }
 
 func (r Team) statement() statement { return exec(`REPLACE INTO teams VALUES (?, ?)`, r.ID, data(r)) }
+
+// Upload is the copy of a folder that the operator sent.
+type Upload struct {
+	ID     string `json:"id"`
+	Origin string `json:"origin"` // the folder's own path
+}
 
 // Mailbox counts a team's messages.
 type Mailbox struct {
@@ -167,7 +177,14 @@ type Attempt struct {
 	Label    ifc.Label `json:"label"`
 	Released bool      `json:"released,omitempty"`
 
-	Sandbox     string `json:"sandbox,omitempty"` // the ID of its latest token, which labels the sandbox
+	// What the next daemon needs to carry it on.
+	Token     token.Claims   `json:"token,omitzero"` // its latest, whose ID labels its sandbox
+	Limits    sandbox.Limits `json:"limits,omitzero"`
+	Pause     bool           `json:"pause,omitempty"` // signals, acted on at its next model call
+	Interrupt bool           `json:"interrupt,omitempty"`
+	Published bool           `json:"published,omitempty"` // the entry under its findings key is its own
+	Verdict   *Verdict       `json:"verdict,omitempty"`   // while it is being stopped
+
 	Model       string `json:"model,omitempty"`
 	ModelReason string `json:"model_reason,omitempty"`
 	Calls       int    `json:"calls"` // to the model
@@ -189,6 +206,16 @@ type Attempt struct {
 
 func (r Attempt) statement() statement {
 	return exec(`REPLACE INTO attempts VALUES (?, ?, ?, ?)`, r.Member, r.Number, !r.EndedAt.IsZero(), data(r))
+}
+
+// Verdict is how an attempt is to end, once its sandbox has.
+type Verdict struct {
+	State  string `json:"state,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	Why    string `json:"why,omitempty"`
+	Cause  string `json:"cause,omitempty"`
+	Answer string `json:"answer,omitempty"`
+	Renew  bool   `json:"renew,omitempty"` // it carries on in a new sandbox
 }
 
 // TextKind tells an attempt's two texts apart.
@@ -261,16 +288,17 @@ func (r Cursor) statement() statement {
 	return exec(`REPLACE INTO cursors VALUES (?, ?, ?)`, r.Team, key, data(r))
 }
 
-// Receipt is the answer to a call that carried an idempotency key.
+// Receipt is the answer to a call that may be repeated.
 type Receipt struct {
 	Caller string          `json:"-"`
 	Key    string          `json:"-"`
-	Digest string          `json:"digest"` // of the tool and its arguments
-	Result json.RawMessage `json:"result"`
+	Digest string          `json:"digest"`           // of the tool and its arguments
+	Result json.RawMessage `json:"result,omitempty"` // none while a call with an effect outside the store runs
+	Label  ifc.Label       `json:"label,omitzero"`   // of Result
 }
 
 func (r Receipt) statement() statement {
-	return exec(`REPLACE INTO receipts VALUES (?, ?, ?)`, r.Caller, r.Key, data(r))
+	return exec(`REPLACE INTO receipts VALUES (?, ?, ?, unixepoch())`, r.Caller, r.Key, data(r))
 }
 
 // ModelUse is added to the running totals of a model at one kind of task.

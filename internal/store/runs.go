@@ -3,7 +3,9 @@ package store
 import (
 	"context"
 
+	"navrad/ifc"
 	"navrad/internal/recipe"
+	"navrad/internal/worktree"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
 )
@@ -38,6 +40,9 @@ type Run struct {
 	Disposable bool `json:"disposable,omitempty"` // its team is shut down when it ends
 	Released   bool `json:"released,omitempty"`
 	Hops       int  `json:"hops,omitempty"`
+
+	// Bases are the snapshots that its tasks start from, by clearance.
+	Bases map[ifc.Confidentiality]worktree.Snapshot `json:"bases,omitempty"`
 
 	Patch        string `json:"patch,omitempty"` // all its completed tasks' changes
 	FilesChanged int    `json:"files_changed,omitempty"`

@@ -72,14 +72,19 @@ func (w *writer) Write(records ...Record) Commit {
 
 // Wait blocks until c and all before it are on disk. After an error they are
 // still queued, and will be stored if the disk recovers.
-func (w *writer) Wait(ctx context.Context, c Commit) error {
+func (w *writer) Wait(ctx context.Context, c Commit) error { return w.wait(ctx, c, false) }
+
+// Await is Wait for work that would rather sit out a failing disk than fail with it.
+func (w *writer) Await(ctx context.Context, c Commit) error { return w.wait(ctx, c, true) }
+
+func (w *writer) wait(ctx context.Context, c Commit, patient bool) error {
 	for {
 		w.mu.Lock()
 		stored, err, settled := w.stored, w.err, w.settled
 		w.mu.Unlock()
 		if stored >= c {
 			return nil
-		} else if err != nil {
+		} else if err != nil && (!patient || errors.Is(err, errClosed)) {
 			return err
 		}
 		select {

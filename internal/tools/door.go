@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"navrad/internal/clip"
+	"navrad/internal/metrics"
 	"navrad/internal/persona"
 	"navrad/internal/recipe"
 	"navrad/internal/store"
@@ -34,6 +35,7 @@ const (
 type Parts struct {
 	Supervisor *supervisor.Supervisor
 	Store      *store.Store
+	Metrics    *metrics.Set
 	Personas   *persona.Core
 	Recipes    *recipe.Library
 	Upstream   *upstream.Set // nil for none
@@ -43,12 +45,13 @@ type Parts struct {
 type Door struct {
 	supervisor *supervisor.Supervisor
 	store      *store.Store
+	metrics    *metrics.Set
 	personas   *persona.Core
 	recipes    *recipe.Library
 	upstream   *upstream.Set
 	assumed    func(tool string) bool // to exist, though it is in no row
 	table      []tool                 // the built-in rows
-	keys       keyLocks
+	keys       *keyLocks
 }
 
 // tool is one row of the table.
@@ -60,6 +63,8 @@ type tool struct {
 	team      presence // of team_id
 	given     given    // to a teammate
 	effect    effect
+	repeat    repeat
+	advances  bool // it reads, and moves a cursor
 	handler
 
 	foreign json.RawMessage // an upstream tool's schema, in place of params
@@ -92,6 +97,15 @@ const (
 	steers         // it can end work or overwrite it
 )
 
+// repeat is how a call that an agent sends again, never having had its answer, acts once.
+type repeat int
+
+const (
+	recorded  repeat = iota // its answer is stored with its effect
+	harmless                // it does no more the second time, or its driver sees to that
+	journaled               // its effect is outside the store
+)
+
 type handler struct {
 	params params
 	run    func(context.Context, *supervisor.Call, []byte) (any, error)
@@ -113,8 +127,16 @@ func handle[A, R any](run func(context.Context, *supervisor.Call, A) (R, error))
 
 // New returns the door to p's tools.
 func New(p Parts) *Door {
-	d := &Door{supervisor: p.Supervisor, store: p.Store, personas: p.Personas, recipes: p.Recipes}
-	d.upstream, d.assumed = cmp.Or(p.Upstream, new(upstream.Set)), func(string) bool { return false }
+	return (&Door{
+		supervisor: p.Supervisor, store: p.Store, metrics: p.Metrics, upstream: cmp.Or(p.Upstream, new(upstream.Set)),
+		assumed: func(string) bool { return false }, keys: new(keyLocks),
+	}).With(p.Personas, p.Recipes)
+}
+
+// With returns a door like d to other personas, flows and teams. Both can be in use at once.
+func (d *Door) With(personas *persona.Core, recipes *recipe.Library) *Door {
+	d = new(*d)
+	d.personas, d.recipes = personas, recipes
 	d.table = append(d.rows(), d.askRows()...)
 	for i := range d.table {
 		t := &d.table[i]
@@ -123,6 +145,9 @@ func New(p Parts) *Door {
 			t.params = slices.Insert(t.params, 0, param{name: teamID, Type: "string", Description: "From team_create", required: true})
 		case optional:
 			t.params = append(t.params, param{name: teamID, Type: "string", Description: "A teammate omits it"})
+		}
+		if t.effect == reads && !t.advances {
+			t.repeat = harmless
 		}
 		if t.effect == creates {
 			t.params = append(t.params, param{name: idempotencyKey, Type: "string", Description: "Repeating a call with the same key acts once"})
@@ -186,16 +211,26 @@ func (d *Door) row(name string) (tool, bool) {
 	return tool{}, false
 }
 
+// Request is one call of a tool.
+type Request struct {
+	Tool      string
+	Arguments any
+	ID        string // see supervisor.Call
+}
+
 // Call runs a tool for caller and returns one JSON object. Its errors are written
 // for the caller to read.
-func (d *Door) Call(ctx context.Context, caller supervisor.Caller, name string, arguments any) (json.RawMessage, error) {
-	event := store.Event{At: time.Now(), Kind: "tool.called", Team: caller.Claims.Team, Actor: caller.Claims.Subject, Object: name}
-	result, err := d.call(ctx, caller, name, arguments, &event)
+func (d *Door) Call(ctx context.Context, caller supervisor.Caller, req Request) (json.RawMessage, error) {
+	event := store.Event{At: time.Now(), Kind: "tool.called", Team: caller.Claims.Team, Actor: caller.Claims.Subject, Object: req.Tool}
+	result, err := d.call(ctx, caller, req, &event)
 	if err != nil {
 		event.Kind, event.Detail = "tool.refused", clip.Head(err.Error(), 200)
 	}
 	if errors.As(err, new(*upstream.ToolError)) {
 		event.Kind, event.Detail = "tool.called", "the server answered with an error" // which is a result
+	}
+	if d.metrics.ToolCalls.WithLabelValues(req.Tool).Inc(); event.Kind == "tool.refused" {
+		d.metrics.Refusals.WithLabelValues("tool").Inc()
 	}
 	if d.store.Err() == nil { // or reads would pile up in memory while the disk is full
 		d.store.Write(event)
@@ -206,16 +241,16 @@ func (d *Door) Call(ctx context.Context, caller supervisor.Caller, name string, 
 	return result, err
 }
 
-func (d *Door) call(ctx context.Context, caller supervisor.Caller, name string, arguments any, event *store.Event) (json.RawMessage, error) {
-	t, ok := d.row(name)
+func (d *Door) call(ctx context.Context, caller supervisor.Caller, req Request, event *store.Event) (json.RawMessage, error) {
+	t, ok := d.row(req.Tool)
 	if grant := caller.Claims.Grant; !ok || !grant.Allows(t.name, t.operation) {
 		var names []string
 		for _, allowed := range d.Describe(grant) {
 			names = append(names, allowed.Name)
 		}
-		return nil, fmt.Errorf("you were not granted %s: your tools are %s", name, strings.Join(names, ", "))
+		return nil, fmt.Errorf("you were not granted %s: your tools are %s", req.Tool, strings.Join(names, ", "))
 	}
-	args, err := asObject(arguments)
+	args, err := asObject(req.Arguments)
 	var team string
 	if err == nil && t.foreign == nil {
 		args, err = t.params.decode(args)
@@ -227,6 +262,9 @@ func (d *Door) call(ctx context.Context, caller supervisor.Caller, name string, 
 	call, err := d.supervisor.Begin(ctx, caller, team, t.access)
 	if err != nil {
 		return nil, err
+	}
+	if caller.Claims.Team != "" {
+		call.ID = req.ID
 	}
 	result, err := d.once(ctx, caller, call, t, args)
 	event.Team = cmp.Or(call.TeamID(), event.Team)

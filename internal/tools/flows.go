@@ -10,6 +10,7 @@ import (
 
 	"navrad/internal/config"
 	"navrad/internal/recipe"
+	"navrad/internal/store"
 	"navrad/supervisor"
 )
 
@@ -125,11 +126,12 @@ func (d *Door) consult(ctx context.Context, c *supervisor.Call, order Order, wai
 
 // Order asks for a team to be made, and run once.
 type Order struct {
-	Team      recipe.Team `json:"team"`
-	Objective string      `json:"objective"`
-	Workspace string      `json:"workspace,omitempty"`
-	Local     bool        `json:"local,omitempty"` // every member's locality is local
-	Notes     []string    `json:"-"`               // for the run to report
+	Team      recipe.Team   `json:"team"`
+	Objective string        `json:"objective"`
+	Workspace string        `json:"workspace,omitempty"`
+	Upload    *store.Upload `json:"upload,omitempty"` // in place of Workspace
+	Local     bool          `json:"local,omitempty"`  // every member's locality is local
+	Notes     []string      `json:"-"`                // for the run to report
 }
 
 // Launch carries out the operator's order, and returns at once.
@@ -153,7 +155,7 @@ func (d *Door) launch(ctx context.Context, c *supervisor.Call, order Order) (sup
 	if err != nil {
 		return supervisor.Flow{}, err
 	}
-	return c.Launch(ctx, supervisor.LaunchRequest{Blueprint: blueprint, Objective: order.Objective, Workspace: order.Workspace, Notes: order.Notes})
+	return c.Launch(ctx, supervisor.LaunchRequest{Blueprint: blueprint, Objective: order.Objective, Workspace: order.Workspace, Upload: order.Upload, Notes: order.Notes})
 }
 
 type handoffArgs struct {

@@ -59,7 +59,7 @@ func (d *Door) rows() []tool {
 		name: "team_bb_read", access: members, team: optional, given: always, handler: handle(readEntry),
 		description: "Read a value from the team's blackboard.",
 	}, {
-		name: "team_bb_notifications", access: members, team: optional, given: always, handler: handle(notifications),
+		name: "team_bb_notifications", access: members, team: optional, given: always, advances: true, handler: handle(notifications),
 		description: "List the blackboard keys that others wrote since you last asked.",
 	}, {
 		name: "team_send_message", access: members, team: optional, effect: creates, handler: handle(send),
@@ -68,7 +68,7 @@ func (d *Door) rows() []tool {
 		name: "team_broadcast", access: members, team: optional, effect: creates, handler: handle(broadcast),
 		description: "Leave a message for the whole team.",
 	}, {
-		name: "team_read_messages", access: members, team: optional, handler: handle(readMessages),
+		name: "team_read_messages", access: members, team: optional, advances: true, handler: handle(readMessages),
 		description: "Read the messages left for you since you last asked.",
 	}, {
 		name: "team_list_tasks", access: members, team: optional, handler: handle(listTasks),
@@ -113,20 +113,20 @@ func (d *Door) rows() []tool {
 		name: "file_read", operation: "read", team: optional, given: byDefault, handler: handle(fileRead),
 		description: "Read a text file in the workspace.",
 	}, {
-		name: "file_write", operation: "write", given: byDefault, effect: steers, handler: inTree(fileWrite),
+		name: "file_write", operation: "write", given: byDefault, effect: steers, repeat: journaled, handler: inTree(fileWrite),
 		description: "Make or replace a file in a teammate's private workspace.",
 	}, {
-		name: "file_edit", operation: "edit", given: byDefault, effect: steers, handler: inTree(fileEdit),
+		name: "file_edit", operation: "edit", given: byDefault, effect: steers, repeat: journaled, handler: inTree(fileEdit),
 		description: "Replace some text in a file of a teammate's private workspace.",
 	}, {
-		name: "file_delete", operation: "delete", given: byDefault, effect: steers, handler: inTree(fileDelete),
+		name: "file_delete", operation: "delete", given: byDefault, effect: steers, repeat: journaled, handler: inTree(fileDelete),
 		description: "Delete a file from a teammate's private workspace.",
 	}, {
-		name: "git_commit", operation: "git.commit", given: byDefault, effect: steers, handler: handle(gitCommit),
+		name: "git_commit", operation: "git.commit", given: byDefault, effect: steers, repeat: journaled, handler: handle(gitCommit),
 		description: "Commit all the changes in a teammate's private workspace, to its own repository.",
 	}, {
-		name: "exec_run", operation: "exec", given: byDefault, effect: steers, handler: handle(execRun),
-		description: "Run a command in a teammate's own sandbox, and return its output. Nothing that it starts outlives it.",
+		name: "exec_run", operation: "exec", given: byDefault, effect: steers, repeat: harmless, handler: handle(execRun),
+		description: "Run a command in a teammate's own sandbox, and return its output. All that it starts, a server too, is killed when it ends.",
 	}, {
 		name: "models_list", given: byDefault, handler: handle(d.listModels),
 		description: "List the models that teammates can use.",

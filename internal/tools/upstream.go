@@ -17,9 +17,9 @@ func BuiltIn(recipes *recipe.Library) []string { return New(Parts{Recipes: recip
 
 // upstreamRow makes a row of another server's tool. The server checks its arguments.
 func (d *Door) upstreamRow(u upstream.Tool) tool {
-	t := tool{name: u.Name, description: u.Description, operation: "read", foreign: u.Schema}
+	t := tool{name: u.Name, description: u.Description, operation: "read", repeat: harmless, foreign: u.Schema}
 	if u.Write {
-		t.operation, t.effect = "write", steers
+		t.operation, t.effect, t.repeat = "write", steers, journaled
 	}
 	t.run = func(ctx context.Context, c *supervisor.Call, encoded []byte) (any, error) {
 		if err := mayCall(c, u); err != nil {

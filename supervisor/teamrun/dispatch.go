@@ -199,7 +199,7 @@ func (r *run) choose(e taskboard.Entry) (Member, error) {
 func (r *run) start(j *job) func() {
 	e, _ := r.board.Entry(j.task)
 	work := Job{
-		ID: fmt.Sprintf("task:%s:%d", j.task, j.claim), Resumed: j.resumed,
+		ID: taskJobID(j.task, j.claim), Resumed: j.resumed,
 		Task: e.Task, Inputs: r.inputs(e), Member: j.member.ID,
 		Hold: func(held bool) { r.hold(j, held) },
 	}

@@ -3,6 +3,7 @@ package teamrun
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"navrad/ifc"
@@ -56,6 +57,22 @@ type State struct {
 	StartedAt time.Time `json:"started_at,omitzero"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
 }
+
+// Jobs returns the IDs of the jobs that were under way, and so would be given
+// again if the run were resumed from s.
+func (s State) Jobs() (ids []string) {
+	if s.JobID != "" {
+		ids = append(ids, s.JobID)
+	}
+	for _, e := range s.Tasks {
+		if e.State == taskboard.InProgress {
+			ids = append(ids, taskJobID(e.ID, e.Claims))
+		}
+	}
+	return ids
+}
+
+func taskJobID(task string, claim int) string { return fmt.Sprintf("task:%s:%d", task, claim) }
 
 // ErrNoState means that a Store holds nothing for a team.
 var ErrNoState = errors.New("no state is stored for the team")

@@ -1,5 +1,6 @@
 CREATE TABLE patches (
 	id       TEXT PRIMARY KEY,
+	team     INTEGER NOT NULL,
 	saved_at INTEGER NOT NULL,
 	data     TEXT NOT NULL
 ) STRICT;

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"navrad/internal/admin"
+	"navrad/internal/daemon"
+)
+
+func (c *cli) reload() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "reload", Short: "Have the daemon read its config again", Args: cobra.NoArgs,
+		Long: "Have the daemon read its config again, as SIGHUP does, and apply it to new attempts. A bad file is refused, and the old one stays.",
+	}
+	return c.query(cmd, func(in invocation) error {
+		done, err := admin.Reload.Call(in.ctx, in.adminSocket(), struct{}{})
+		if err != nil {
+			return err
+		}
+		for _, warning := range done.Warnings {
+			in.remark("warning: %s", warning)
+		}
+		if len(done.NeedRestart) == 0 {
+			return in.show(done, "reloaded")
+		}
+		return in.show(done, "reloaded, but these keys need a restart: "+strings.Join(done.NeedRestart, ", "))
+	})
+}
+
+func (c *cli) stop() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "stop {TEAM | --all}", Short: "Shut down a team, or all of them", Args: cobra.MaximumNArgs(1),
+		Long: "Shut down a team, or all of them, and wait until their sandboxes are gone. Each gets server.shutdown_grace_secs. " +
+			"--all works with the daemon down too, on the sandboxes that it left running.",
+		Example: "  navrad stop team-3\n  navrad stop --all",
+	}
+	all := cmd.Flags().Bool("all", false, "every team of every lead")
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		if *all == (len(args) == 1) {
+			return errors.New("name a team, or give --all")
+		}
+		return nil
+	}
+	return c.query(cmd, func(in invocation) error {
+		if !*all {
+			closure, err := admin.Stop.Call(in.ctx, in.adminSocket(), in.args[0])
+			if err != nil {
+				return err
+			}
+			return in.show(closure, closure.TeamID)
+		}
+		teams, err := admin.StopAll.Call(in.ctx, in.adminSocket(), struct{}{})
+		if errors.Is(err, admin.ErrDown) {
+			teams, err = drain(in)
+		}
+		if err != nil {
+			return err
+		} else if len(teams) == 0 {
+			in.remark("No team was open.")
+		}
+		return in.show(map[string][]string{"stopped": teams}, strings.Join(teams, "\n"))
+	})
+}
+
+// drain runs a daemon only to stop what the last one left. It needs no model and
+// no upstream server, and so none of their keys.
+func drain(in invocation) ([]string, error) {
+	if err := in.state().CheckOwner(); err != nil {
+		return nil, err
+	}
+	cfg := *in.cfg
+	cfg.Models, cfg.Upstream, cfg.Server.AdminSocket, cfg.Server.RequireIsolation = nil, nil, "", false
+	d, err := daemon.Start(in.ctx, &cfg, daemon.Options{Getenv: os.Getenv, Log: newLogger(in.err, zap.ErrorLevel), Transient: true, Drain: true})
+	if err != nil {
+		return nil, err
+	}
+	teams, err := d.Supervisor.StopAll(in.ctx)
+	if found := d.Isolation(); err == nil && cfg.Server.Containerized && !found.Durable {
+		err = errors.New("the teams are shut down, but their containers could not be reached: " + strings.Join(found.Notes, "; "))
+	}
+	return teams, errors.Join(err, d.Close())
+}

@@ -1,0 +1,147 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"navrad/internal/chat"
+	"navrad/internal/leads"
+	"navrad/internal/limits"
+	"navrad/internal/store"
+	"navrad/supervisor"
+	"navrad/token"
+)
+
+type callerKey struct{}
+
+// callerOf returns who sent a request that has passed guard.
+func callerOf(ctx context.Context) supervisor.Caller {
+	caller, _ := ctx.Value(callerKey{}).(supervisor.Caller) // the zero Caller is granted nothing
+	return caller
+}
+
+// notedPerSec bounds the refused requests that are logged and audited, since
+// making one takes no token. All are counted.
+const notedPerSec = 10
+
+// guard lets through only requests with a live token and a body of legal size,
+// and a teammate's only at its pace.
+type guard struct {
+	Parts
+	busy  inFlight
+	noted *rate.Limiter
+}
+
+func (g *guard) around(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		caller, refusal := g.authenticate(r)
+		if refusal == nil && caller.Claims.Team != "" {
+			refusal = g.busy.enter(caller.Claims.ID)
+			defer g.busy.leave(caller.Claims.ID)
+		}
+		if refusal == nil && caller.Pace(r.Context()) != nil {
+			return // the peer has gone
+		} else if refusal == nil {
+			refusal = readBody(w, r)
+		}
+		if refusal != nil {
+			g.refuse(w, r, caller, refusal)
+			return
+		}
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+	})
+}
+
+func (g *guard) refuse(w http.ResponseWriter, r *http.Request, caller supervisor.Caller, why *chat.Error) {
+	if g.Metrics.Refusals.WithLabelValues("request").Inc(); g.noted.Allow() && g.Leads.Store.Err() == nil {
+		g.Log.Info("request refused", zap.String("path", r.URL.Path), zap.String("why", why.Message))
+		g.Leads.Store.Write(store.Event{
+			At: time.Now(), Kind: "request.refused", Team: caller.Claims.Team, Actor: caller.Claims.Subject, Object: r.URL.Path, Detail: why.Message,
+		})
+	}
+	if why.Status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="navrad"`)
+	}
+	writeError(w, why)
+}
+
+// metrics serves any peer on loopback, and otherwise a lead. A sandbox's socket is neither.
+func (g *guard) metrics() http.Handler {
+	serve := g.Metrics.Handler()
+	forLeads := g.around(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if caller := callerOf(r.Context()); caller.Claims.Team != "" {
+			g.refuse(w, r, caller, &chat.Error{Status: http.StatusForbidden, Code: chat.CodeRefused, Message: "metrics need a lead's token"})
+			return
+		}
+		serve.ServeHTTP(w, r)
+	}))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if peer, err := netip.ParseAddrPort(r.RemoteAddr); err == nil && peer.Addr().IsLoopback() {
+			serve.ServeHTTP(w, r)
+			return
+		}
+		forLeads.ServeHTTP(w, r)
+	})
+}
+
+func (p Parts) authenticate(r *http.Request) (caller supervisor.Caller, refusal *chat.Error) {
+	refuse := func(status int, why string) (supervisor.Caller, *chat.Error) {
+		return supervisor.Caller{}, &chat.Error{Status: status, Code: chat.CodeRefused, Message: why}
+	}
+	if origin := r.Header.Get("Origin"); origin != "" && !isLoopback(origin) {
+		return refuse(http.StatusForbidden, "web pages may call navrad only from localhost")
+	}
+	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return refuse(http.StatusUnauthorized, "no token: send the header Authorization: Bearer TOKEN, with a token from navrad token create")
+	}
+	claims, err := p.Leads.Verify(r.Context(), strings.TrimSpace(text))
+	if err == nil {
+		caller, err = p.Supervisor.Identify(claims)
+	}
+	switch {
+	case err == nil:
+		return caller, nil
+	case errors.Is(err, token.ErrInvalid), errors.Is(err, token.ErrExpired), errors.Is(err, leads.ErrRevoked):
+		return refuse(http.StatusUnauthorized, err.Error()+"; the operator makes lead tokens with navrad token create")
+	case errors.Is(err, supervisor.ErrAttemptEnded):
+		return refuse(http.StatusUnauthorized, err.Error())
+	}
+	return caller, &chat.Error{Status: http.StatusServiceUnavailable, Code: chat.CodeBusy, Message: "the token could not be checked: " + err.Error()}
+}
+
+func isLoopback(origin string) bool {
+	u, err := url.Parse(origin)
+	if err != nil {
+		return false
+	}
+	addr, _ := netip.ParseAddr(u.Hostname())
+	return u.Hostname() == "localhost" || addr.IsLoopback()
+}
+
+// readBody replaces r's body with all of it, in memory. Labels depend on this:
+// nothing can be added to a request once its sender's label has been looked at.
+func readBody(w http.ResponseWriter, r *http.Request) *chat.Error {
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(ioTimeout))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limits.MaxRequest))
+	if errors.As(err, new(*http.MaxBytesError)) {
+		message := "the request is over the limit of " + limits.Describe(limits.MaxRequest) + ": send less"
+		return &chat.Error{Status: http.StatusRequestEntityTooLarge, Code: chat.CodeInvalid, Message: message}
+	} else if err != nil {
+		return invalid("read the request: " + err.Error())
+	}
+	_ = control.SetReadDeadline(time.Time{}) // or it would end a long wait
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return nil
+}

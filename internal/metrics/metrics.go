@@ -1,0 +1,59 @@
+// Package metrics is what the daemon tells Prometheus. No label holds a name
+// that a lead or a teammate chose.
+package metrics
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+const namespace = "navra"
+
+// Set is one daemon's metrics.
+type Set struct {
+	Attempts  *prometheus.CounterVec // outcome
+	Tokens    *prometheus.CounterVec // model, kind
+	ToolCalls *prometheus.CounterVec // tool
+	Refusals  *prometheus.CounterVec // kind
+	QueueWait prometheus.Histogram
+	Spawn     prometheus.Histogram
+
+	Queued, Slots, Sandboxes prometheus.Gauge
+
+	registry *prometheus.Registry
+}
+
+// New returns a Set with a registry of its own.
+func New() *Set {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(registry)
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Namespace: namespace, Name: name, Help: help}, labels)
+	}
+	gauge := func(name, help string) prometheus.Gauge {
+		return with.NewGauge(prometheus.GaugeOpts{Namespace: namespace, Name: name, Help: help})
+	}
+	seconds := func(name, help string) prometheus.Histogram {
+		return with.NewHistogram(prometheus.HistogramOpts{Namespace: namespace, Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.005, 3, 12)})
+	}
+	return &Set{
+		Attempts:  counter("attempts_total", "Attempts that have ended, by outcome: done, or the reason why not.", "outcome"),
+		Tokens:    counter("tokens_total", "Tokens charged, by model and kind: prompt or completion.", "model", "kind"),
+		ToolCalls: counter("tool_calls_total", "Tool calls, refused ones included.", "tool"),
+		Refusals:  counter("refusals_total", "Refusals, by kind: request, tool or model.", "kind"),
+		QueueWait: seconds("queue_wait_seconds", "How long an attempt was queued before it first started."),
+		Spawn:     seconds("spawn_seconds", "How long the driver took to start a sandbox."),
+		Queued:    gauge("queue_depth", "Attempts that wait to start."),
+		Slots:     gauge("slots_in_use", "Attempts that hold one of max_parallel."),
+		Sandboxes: gauge("sandboxes", "Sandboxes started and not yet removed."),
+		registry:  registry,
+	}
+}
+
+// Handler serves the metrics.
+func (s *Set) Handler() http.Handler { return promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{}) }

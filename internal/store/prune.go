@@ -1,0 +1,33 @@
+package store
+
+import "time"
+
+func (s statement) statement() statement { return s }
+
+// Prune returns the records that delete all of one team but its events. Its
+// subteams must go in the same write.
+func Prune(team int) []Record {
+	const members = ` WHERE member IN (SELECT id FROM members WHERE team = ?)`
+	var records []Record
+	for _, rows := range []string{
+		`attempts` + members, `texts` + members, `turns` + members,
+		`run_tasks WHERE run IN (SELECT id FROM runs WHERE team = ?)`,
+		`patch_texts WHERE id IN (SELECT id FROM patches WHERE team = ?)`,
+		`members WHERE team = ?`, `runs WHERE team = ?`, `patches WHERE team = ?`,
+		`entries WHERE team = ?`, `cursors WHERE team = ?`, `mail WHERE team = ?`, `teams WHERE id = ?`,
+	} {
+		records = append(records, exec(`DELETE FROM `+rows, team))
+	}
+	return records
+}
+
+// Expire returns the records that delete the receipts and the events from before two times.
+func Expire(receipts, events time.Time) []Record {
+	return []Record{
+		exec(`DELETE FROM receipts WHERE saved_at < ?`, receipts.Unix()),
+		// Events are in order of time, so this reads only those that go.
+		exec(`DELETE FROM events WHERE seq < coalesce(
+			(SELECT seq FROM events WHERE unixepoch(data ->> 'at') >= ? ORDER BY seq LIMIT 1),
+			(SELECT max(seq) + 1 FROM events))`, events.Unix()),
+	}
+}

@@ -1,0 +1,153 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"navrad/blackboard"
+	"navrad/internal/chat"
+	"navrad/internal/model"
+	"navrad/internal/store"
+	"navrad/sandbox"
+)
+
+// adoptable reports whether a restored attempt may have a sandbox that has done
+// something. One that was still starting has not: its first call would have
+// made it running, on disk before any effect of that call.
+func (a *attempt) adoptable() bool {
+	return a.state() != queued && (a.state() != starting || a.member.Blueprint != nil)
+}
+
+// resume takes up a restored attempt where the last daemon left it.
+func (tx *txn) resume(a *attempt) {
+	d := tx.drafts[a.Patch]
+	if d != nil && a.Job != "" {
+		d.job = a
+	}
+	if !a.adoptable() {
+		a.State = string(queued)
+		tx.queued++
+		return
+	}
+	if d != nil {
+		d.inUse, a.draft = true, d
+	}
+	// Without a verdict its agent had exited, and that exit is to be judged again.
+	if a.state() == stopping && a.Verdict == nil {
+		a.State = string(running)
+	}
+	if a.claims, a.adopted = a.Token, true; a.state() == running || a.state() == starting {
+		a.slot = true
+		tx.slots++
+	}
+	tx.animate(a, tx.adopt)
+	if a.state() == stopping {
+		a.verdict = verdictOf(a.Verdict)
+		delete(tx.tokens, a.Token.ID)
+		a.kill()
+	}
+	tx.emit(a.member.team, event("attempt.resumed", "", a.member.Name, a.ordinal()))
+}
+
+// adopt finds the sandbox that an earlier daemon started for a. It keeps trying
+// while the driver fails, for as long as the attempt lives.
+func (s *Supervisor) adopt(alive context.Context, a *attempt) (sandbox.Sandbox, error) {
+	if err := s.recollect(s.staying, a); err != nil {
+		s.opts.Log.Warn("could not read all of an attempt's past", zap.String("teammate", a.member.subject()), zap.Error(err))
+	}
+	for {
+		ctx, cancel := context.WithTimeout(s.staying, driverTimeout)
+		box, err := a.settings.Driver.Adopt(ctx, a.Token.ID)
+		cancel()
+		if err == nil {
+			s.apply(func(tx *txn) { tx.board(a, box) })
+			return box, nil
+		}
+		if !errors.Is(err, sandbox.ErrGone) {
+			s.opts.Log.Warn("could not adopt a sandbox", zap.String("teammate", a.member.subject()), zap.Error(err))
+			select {
+			case <-time.After(time.Second):
+				continue
+			case <-alive.Done():
+			case <-s.staying.Done():
+			}
+		}
+		return nil, unprepared{failure(reasonLost, "its sandbox did not outlive navrad's restart"+a.remedy())}
+	}
+}
+
+// recollect gives a what the last daemon knew of it only in memory, from its transcript.
+func (s *Supervisor) recollect(ctx context.Context, a *attempt) error {
+	db := s.opts.Store
+	task, taskErr := db.Text(ctx, a.AttemptID, store.Task)
+	turns, turnsErr := db.Transcript(ctx, a.AttemptID)
+	findings, findingsErr := db.Entry(ctx, a.member.team.ID, blackboard.FindingsKey(a.member.Name))
+	if errors.Is(findingsErr, store.ErrNotFound) {
+		findingsErr = nil
+	}
+	a.settings.Models.Refresh(ctx)
+	s.apply(func(tx *txn) {
+		var conversation []chat.Message
+		for i, turn := range turns {
+			a.progress.add(turn.Reply)
+			if a.fault = turn.Error; turn.Error != "" {
+				continue
+			}
+			if conversation = append(conversation, turn.Sent...); i < len(turns)-1 {
+				conversation = append(conversation, turn.Reply)
+			} else {
+				conversation = append(conversation, unanswered(turn.Reply)...)
+			}
+		}
+		if a.conversation == nil {
+			a.conversation = conversation
+		}
+		if a.Published && a.findings == "" {
+			a.findings = findings.Value
+		}
+		a.task, a.taskTokens, a.kind = task, estimate(task), model.Kind(task)
+
+		// It keeps its model, unless that has left the config.
+		choice, err := a.settings.Models.Choose(model.Need{Name: a.Model, Locality: a.member.locality()})
+		if err == nil && choice.Named {
+			a.model = choice.Model
+		} else {
+			a.noModel = tx.chooseModel(a)
+		}
+		a.changed.flash()
+	})
+	return errors.Join(taskErr, turnsErr, findingsErr)
+}
+
+// reap removes this state's sandboxes that no attempt is attending to.
+func (s *Supervisor) reap(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*driverTimeout)
+	defer cancel()
+	removed, err := s.live().Driver.Reap(ctx, func(token string) bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.boxes[token]
+	})
+	if removed > 0 {
+		s.opts.Log.Warn("removed sandboxes that no attempt wants", zap.Int("count", removed))
+	}
+	return err
+}
+
+// patrol reaps at growing intervals until ctx ends. A sandbox that the last
+// daemon asked for can appear after this one has started, and a removal can fail.
+func (s *Supervisor) patrol(ctx context.Context) {
+	for pause := 2 * time.Second; ; pause = min(2*pause, 5*time.Minute) {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+		if err := s.reap(ctx); err != nil && ctx.Err() == nil {
+			s.opts.Log.Warn("could not look for leftover sandboxes", zap.Error(err))
+		}
+	}
+}

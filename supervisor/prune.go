@@ -1,0 +1,83 @@
+package supervisor
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"navrad/internal/store"
+)
+
+// prune forgets the trees that finished longer ago than the config keeps them,
+// and old receipts and events.
+func (tx *txn) prune() {
+	server := tx.live().Config.Server
+	before := tx.now.Add(-seconds(server.KeepFinishedSecs))
+	withDraft := map[*team]bool{}
+	for _, d := range tx.drafts {
+		withDraft[d.member.team.root] = true
+	}
+	for _, account := range tx.accounts {
+		account.teams = slices.DeleteFunc(account.teams, func(t *team) bool {
+			if !t.finishedAt().Before(before) {
+				return false
+			}
+			// Its private workspaces then go, and it follows them next time.
+			tx.shutDown(t, failure(reasonShutdown, "it timed out long ago"), "")
+			if t.busy > 0 || withDraft[t] {
+				return false
+			}
+			tx.emit(t, event("team.pruned", "", "", ""))
+			tx.forget(t)
+			t.pruned = true
+			return true
+		})
+	}
+	tx.records = append(tx.records, store.Expire(before, tx.now.Add(-seconds(server.KeepAuditSecs)))...)
+}
+
+// finishedAt is when t was shut down or timed out, whichever is first.
+func (t *team) finishedAt() time.Time {
+	if deadline := t.deadline(); !t.closed() || deadline.Before(t.ClosedAt) {
+		return deadline
+	}
+	return t.ClosedAt
+}
+
+func (tx *txn) forget(t *team) {
+	for _, sub := range t.subteams {
+		tx.forget(sub)
+	}
+	for _, id := range t.runs {
+		delete(tx.runs, id)
+	}
+	delete(tx.teams, t.id)
+	tx.write(t, store.Prune(t.ID)...)
+}
+
+// dropUploads removes the copies of folders that no team will read again.
+func (s *Supervisor) dropUploads() error {
+	// An upload comes before its team, which may never be made.
+	const patience = time.Hour
+	entries, err := os.ReadDir(s.opts.Uploads)
+	if len(entries) == 0 {
+		return nil // with none yet, there is no folder
+	}
+	needed := map[string]bool{}
+	s.apply(func(tx *txn) {
+		for _, t := range tx.accountOf(operator).teams {
+			if t.Upload != nil {
+				needed[t.Upload.ID] = !t.closed() || t.busy > 0
+			}
+		}
+	})
+	for _, entry := range entries {
+		info, statErr := entry.Info()
+		if need, known := needed[entry.Name()]; statErr == nil && !need && (known || time.Since(info.ModTime()) > patience) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(s.opts.Uploads, entry.Name())))
+		}
+	}
+	return err
+}
