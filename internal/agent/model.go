@@ -67,12 +67,12 @@ func complete(ctx context.Context, server *endpoint, request chat.Request) (repl
 	post.Header.Set("Content-Type", "application/json")
 	response, err := server.client().Do(post)
 	if err != nil {
-		return reply, unreachable("cannot reach %s: %v", server.name, errors.Unwrap(err))
+		return reply, away("cannot reach %s: %v", server.name, errors.Unwrap(err))
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
 	if err != nil {
-		return reply, unreachable("%s dropped the connection: %v", server.name, err)
+		return reply, away("%s dropped the connection: %v", server.name, err)
 	}
 
 	// Only what is used is decoded, since servers differ over the rest.

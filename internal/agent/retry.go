@@ -12,9 +12,10 @@ import (
 
 const (
 	firstBackoff = 250 * time.Millisecond
-	maxBackoff   = 4 * time.Second
+	maxBackoff   = 2 * time.Second
 
-	// A server is given up as unreachable when both of these are spent.
+	// A server is given up as unreachable when both of these are spent. One that is
+	// away is waited for until the deadline, if there is one.
 	outagePatience = 10 * time.Second
 	outageTries    = 3
 
@@ -26,6 +27,7 @@ const (
 // chat.Error, or until waiting is no longer worth it.
 func retry(ctx context.Context, try func() error) error {
 	deadline, hasDeadline := ctx.Deadline()
+	waitsOutAbsence := hasDeadline
 	var outageEnd time.Time
 	var failures int // in a row, as unreachable
 	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
@@ -41,7 +43,7 @@ func retry(ctx context.Context, try func() error) error {
 		// Jitter keeps teammates that failed together from returning together.
 		wait := max(failure.RetryAfter, backoff-rand.N(backoff/4))
 
-		if failure.Code == chat.CodeBusy {
+		if _, absent := errors.AsType[absence](err); failure.Code == chat.CodeBusy || absent && waitsOutAbsence {
 			failures = 0
 		} else {
 			if failures++; failures == 1 {
@@ -66,3 +68,10 @@ func retry(ctx context.Context, try func() error) error {
 func unreachable(format string, args ...any) error {
 	return &chat.Error{Code: chat.CodeUnreachable, Message: fmt.Sprintf(format, args...)}
 }
+
+// absence is a failure to hear from the server at all, as while a daemon restarts.
+type absence struct{ error }
+
+func (a absence) Unwrap() error { return a.error }
+
+func away(format string, args ...any) error { return absence{unreachable(format, args...)} }

@@ -52,9 +52,9 @@ func TestPatienceDependsOnTheFailure(t *testing.T) {
 		timeout, least, limit time.Duration
 		maxTries              int
 	}{
-		"unreachable":        {chat.Error{Code: chat.CodeUnreachable}, time.Hour, 10 * s, 15 * s, 10},
-		"busy":               {chat.Error{Code: chat.CodeBusy}, time.Hour, time.Hour - 5*s, time.Hour, 1300},
-		"busy, no deadline":  {chat.Error{Code: chat.CodeBusy}, 0, busyPatience - 5*s, busyPatience, 220},
+		"unreachable":        {chat.Error{Code: chat.CodeUnreachable}, time.Hour, 10 * s, 15 * s, 12},
+		"busy":               {chat.Error{Code: chat.CodeBusy}, time.Hour, time.Hour - 5*s, time.Hour, 2200},
+		"busy, no deadline":  {chat.Error{Code: chat.CodeBusy}, 0, busyPatience - 5*s, busyPatience, 380},
 		"told when to retry": {chat.Error{Code: chat.CodeBusy, RetryAfter: 30 * s}, 100 * s, 90 * s, 90 * s, 4},
 	} {
 		synctest.Test(t, func(t *testing.T) {

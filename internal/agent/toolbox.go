@@ -2,13 +2,12 @@ package agent
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"navrad/internal/assignment"
 	"navrad/internal/chat"
 )
 
@@ -37,26 +37,28 @@ func (c catalog) String() string {
 // toolbox is the tools that an MCP server grants to the token.
 type toolbox struct {
 	server  *endpoint
+	link    *link
 	client  *client.Client
 	specs   []chat.Tool
 	catalog catalog
+
+	repeatable bool // the server runs a call once, however often it is sent
 }
 
 func openToolbox(ctx context.Context, server *endpoint) (*toolbox, error) {
-	link, err := transport.NewStreamableHTTP(server.url,
-		transport.WithHTTPBasicClient(server.client()),
+	link, httpClient := &link{server: server}, server.client()
+	httpClient.Transport = link
+	streamable, err := transport.NewStreamableHTTP(server.url,
+		transport.WithHTTPBasicClient(httpClient),
 		transport.WithHTTPLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {
 		return nil, err
 	}
-	t := &toolbox{server: server, client: client.NewClient(link), catalog: catalog{}}
+	t := &toolbox{server: server, link: link, client: client.NewClient(streamable), catalog: catalog{}}
 	var tools []mcp.Tool
 	err = retry(ctx, func() (err error) {
 		tools, err = t.list(ctx)
-		if _, ok := errors.AsType[*url.Error](err); ok {
-			return unreachable("%v", err)
-		}
-		return err
+		return link.classify(err, true)
 	})
 	if err != nil {
 		t.close()
@@ -89,6 +91,7 @@ func (t *toolbox) list(ctx context.Context) ([]mcp.Tool, error) {
 	if err != nil || server.Capabilities.Tools == nil {
 		return nil, err
 	}
+	_, t.repeatable = server.Capabilities.Experimental[assignment.CapabilityCall]
 	listed, err := t.client.ListTools(ctx, mcp.ListToolsRequest{})
 	if err != nil {
 		return nil, err
@@ -109,14 +112,14 @@ type result struct {
 func (t *toolbox) call(ctx context.Context, f chat.FunctionCall) (result, error) {
 	var request mcp.CallToolRequest
 	request.Params.Name, request.Params.Arguments = f.Name, json.RawMessage(f.Arguments)
+	request.Params.Meta = &mcp.Meta{AdditionalFields: map[string]any{assignment.MetaCall: rand.Text()}}
 	var answer *mcp.CallToolResult
 	err := retry(ctx, func() (err error) {
 		answer, err = t.client.CallTool(ctx, request)
-		// Only a call that was never sent is safe to send again.
-		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-			return unreachable("%v", op)
+		if err == nil && answer.Meta != nil && answer.Meta.AdditionalFields[assignment.MetaRetry] == true {
+			err = errDropped
 		}
-		return err
+		return t.link.classify(err, t.repeatable)
 	})
 	if err == nil {
 		return result{text: resultText(answer), failed: answer.IsError}, nil
@@ -124,9 +127,6 @@ func (t *toolbox) call(ctx context.Context, f chat.FunctionCall) (result, error)
 	_, down := errors.AsType[*chat.Error](err)
 	if down || ctx.Err() != nil || errors.Is(err, transport.ErrAuthorizationRequired) {
 		return result{}, t.failure(err)
-	}
-	if _, dropped := errors.AsType[*url.Error](err); dropped {
-		return result{"the connection dropped, so this call may or may not have run", true}, nil
 	}
 	return result{err.Error(), true}, nil
 }
