@@ -18,7 +18,7 @@ import (
 
 // Apply applies a patch to the folder dir, or with check only sees whether it
 // would. Either every file changes or none does. A patch that does not fit gives
-// a *ConflictError.
+// a *ConflictError. See Overlay.Apply for what is there already.
 func Apply(ctx context.Context, dir, patch string, check bool) ([]File, error) {
 	top, err := nofollow.Open(dir)
 	if err != nil {

@@ -3,77 +3,165 @@ package patch
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"unicode"
 )
 
-// misfit is the reason for a Conflict.
-type misfit string
+const contextLines = 3 // on each side of a change
 
-func (m misfit) Error() string { return string(m) }
+// locator returns the part of text that is to give way to a hunk's new lines:
+// its old ones, or the new ones themselves if it is applied already. expected is
+// the offset at which the patch has it.
+type locator func(h hunk, text string, expected int) (span, error)
 
-// apply returns what the step makes of b.
-func (s step) apply(ctx context.Context, b Blob) (Blob, error) {
-	switch {
-	case s.from == Absent && b.Mode != Absent:
-		return b, misfit("it already exists")
-	case s.from != Absent && b.Mode == Absent:
-		return b, misfit("it does not exist")
-	case !sameKind(s.from, b.Mode):
-		return b, misfit("it is not the kind of file that the patch expects")
-	case s.binary && s.from != Absent && b.id() != s.fromID:
-		return b, misfit("it is binary, and has changed since the patch was made")
-	}
-	var err error
-	if s.binary {
-		if b.Data, err = inflate(s.packed, s.size); err != nil {
-			return b, fmt.Errorf("%w: %w", ErrInvalid, err)
-		}
-	} else if b.Data, err = applyHunks(ctx, b.Data, s.hunks); err != nil {
-		return b, err
-	}
-	if s.to == Absent && b.Data != "" {
-		return b, misfit("it is to be deleted, but has changed since the patch was made")
-	}
-	if s.from != s.to {
-		b.Mode = s.to
-	}
-	return b, nil
-}
+// span is a range of bytes.
+type span struct{ from, to int }
 
-// done reports whether b looks as the step would leave it.
-func (s step) done(ctx context.Context, b Blob) bool {
-	switch {
-	case !sameKind(s.to, b.Mode):
-		return false
-	case s.to == Absent || b.id() == s.toID:
-		return true
-	}
-	reversed := make([]hunk, len(s.hunks))
-	for i, h := range s.hunks {
-		reversed[i] = hunk{before: h.after, after: h.before, oldLine: h.newLine, atEnd: h.atEnd}
-	}
-	_, err := applyHunks(ctx, b.Data, reversed)
-	return len(reversed) > 0 && err == nil
-}
-
-// applyHunks puts each hunk at the nearest place where all its lines are, context
-// included. As in git, one that touches an end of the file must still do so.
-func applyHunks(ctx context.Context, text string, hunks []hunk) (string, error) {
+// applyHunks puts each hunk where locate says.
+func applyHunks(ctx context.Context, text string, hunks []hunk, locate locator) (string, error) {
 	var out strings.Builder
 	line := 1 // in the patch's own count, the one that the rest of text begins with
 	for i, h := range hunks {
 		if err := ctx.Err(); err != nil {
 			return "", err
 		}
-		at := h.find(text, skipLines(text, h.oldLine-line))
-		if at < 0 || h.oldLine <= 1 && (i > 0 || at > 0) {
-			return "", misfit(fmt.Sprintf("the lines around line %d have changed since the patch was made", max(h.oldLine, 1)))
+		if h.oldLine <= 1 && i > 0 {
+			return "", h.misfit(changed)
 		}
-		out.WriteString(text[:at])
+		at, err := locate(h, text, skipLines(text, h.oldLine-line))
+		if err != nil {
+			return "", err
+		}
+		out.WriteString(text[:at.from])
 		out.WriteString(h.after)
-		text, line = text[at+len(h.before):], h.oldLine+strings.Count(h.before, "\n")
+		text, line = text[at.to:], h.oldLine+strings.Count(h.before, "\n")
 	}
 	return out.String() + text, nil
+}
+
+const (
+	changed = "have changed since the patch was made"
+	unclear = "may or may not have this change already, or a part of it"
+)
+
+func (h hunk) misfit(why string) error {
+	return misfit(fmt.Sprintf("the lines around line %d %s", max(h.oldLine, 1), why))
+}
+
+// pending is the locator that takes no hunk as applied.
+func (h hunk) pending(text string, expected int) (span, error) {
+	if old, ok := h.find(text, h.before, expected); ok {
+		return old, nil
+	}
+	return span{}, h.misfit(changed)
+}
+
+// likely is the locator that takes a hunk as applied unless its old lines are nearer than its new.
+func (h hunk) likely(text string, expected int) (span, error) {
+	old, err := h.pending(text, expected)
+	if done, ok := h.find(text, h.after, expected); ok && (err != nil || !nearer(text, expected, old.from, done.from)) {
+		return done, nil
+	}
+	return old, err
+}
+
+// certain is the locator that refuses to guess.
+func (h hunk) certain(text string, expected int) (span, error) {
+	old, fits := h.find(text, h.before, expected)
+	done, there := h.find(text, h.after, expected)
+	switch {
+	case !fits && !there:
+		return span{}, h.misfit(changed)
+	case !fits && h.evident(text, expected, done):
+		return done, nil
+	case !fits, h.begun(text, old):
+	case !there, (old.to <= done.from || done.to <= old.from) && nearer(text, expected, old.from, done.from):
+		return old, nil
+	}
+	return span{}, h.misfit(unclear)
+}
+
+// evident reports whether the hunk's new lines, found at done, are its own work
+// and no lookalike: they say something, and neither of its contexts is anywhere
+// nearer to where it belongs.
+func (h hunk) evident(text string, expected int, done span) bool {
+	if !strings.ContainsFunc(h.after, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }) {
+		return false
+	}
+	lines := slices.Collect(strings.Lines(h.after))
+	lead, trail := h.margins()
+	for _, part := range []span{{0, lead}, {len(lines) - trail, len(lines)}} {
+		if part.to-part.from < contextLines {
+			continue // an end of the file is there
+		}
+		own, due := done.from+skipLines(h.after, part.from), expected+skipLines(text[expected:], part.from)
+		if at := nearest(text, strings.Join(lines[part.from:part.to], ""), due); at >= 0 && at != own {
+			return false
+		}
+	}
+	return true
+}
+
+// begun reports whether the first or the last of the hunk's new lines is close to
+// old already, with its context. Lines that were inserted can begin or end like
+// that context, and then a hunk that has them and more still fits.
+func (h hunk) begun(text string, old span) bool {
+	lines := slices.Collect(strings.Lines(h.after))
+	around := "\n" + text[max(0, old.from-len(h.after)):min(len(text), old.to+len(h.after))]
+	has := func(lines []string) bool {
+		wanted := "\n" + strings.Join(lines, "")
+		return len(lines) > contextLines && strings.Contains(around, wanted) && !strings.Contains("\n"+h.before, wanted)
+	}
+	lead, trail := h.margins()
+	return h.added > 0 && (lead < len(lines) && has(lines[:lead+1]) || trail < len(lines) && has(lines[len(lines)-trail-1:]))
+}
+
+// margins returns how many lines the hunk's two sides begin with alike, and end with.
+func (h hunk) margins() (lead, trail int) {
+	a, b := slices.Collect(strings.Lines(h.before)), slices.Collect(strings.Lines(h.after))
+	most := min(len(a), len(b))
+	for lead < most && a[lead] == b[lead] {
+		lead++
+	}
+	for trail < most && a[len(a)-1-trail] == b[len(b)-1-trail] {
+		trail++
+	}
+	return lead, trail
+}
+
+// find returns the place nearest to expected that has all of lines, which are one
+// side of the hunk. As in git, a hunk that touches an end of the file must still do so.
+func (h hunk) find(text, lines string, expected int) (span, bool) {
+	at := -1
+	if !h.atEnd && strings.HasSuffix(lines, "\n") {
+		at = nearest(text, lines, expected)
+	} else if head, ok := strings.CutSuffix(text, lines); ok && (head == "" || strings.HasSuffix(head, "\n")) {
+		at = len(head)
+	}
+	return span{at, at + len(lines)}, at == 0 || at > 0 && h.oldLine > 1
+}
+
+// nearest returns the offset of the line nearest to that at expected from which
+// text goes on with lines, or -1.
+func nearest(text, lines string, expected int) int {
+	if strings.HasPrefix(text[expected:], lines) {
+		return expected
+	}
+	// With a line break put before both, a match is at the start of a line and keeps its offset.
+	all, wanted := "\n"+text, "\n"+lines
+	back := strings.LastIndex(all[:min(len(all), expected+len(wanted))], wanted)
+	on := strings.Index(all[expected:], wanted)
+	if on < 0 || back >= 0 && nearer(text, expected, back, expected+on) {
+		return back
+	}
+	return expected + on
+}
+
+// nearer reports whether the offset a is fewer lines from expected than b is.
+func nearer(text string, expected, a, b int) bool {
+	away := func(at int) int { return strings.Count(text[min(at, expected):max(at, expected)], "\n") }
+	return away(a) < away(b)
 }
 
 // skipLines returns the offset in text after n lines, or as near as there is.
@@ -86,26 +174,4 @@ func skipLines(text string, n int) (offset int) {
 		offset += end + 1
 	}
 	return offset
-}
-
-// find returns the offset of the line nearest to that at expected from which the
-// hunk matches, or -1.
-func (h hunk) find(text string, expected int) int {
-	if h.atEnd || !strings.HasSuffix(h.before, "\n") {
-		if head, ok := strings.CutSuffix(text, h.before); ok && (head == "" || strings.HasSuffix(head, "\n")) {
-			return len(head)
-		}
-		return -1
-	}
-	if strings.HasPrefix(text[expected:], h.before) {
-		return expected
-	}
-	// With a line break put before both, a match is at the start of a line and keeps its offset.
-	lines, wanted := "\n"+text, "\n"+h.before
-	back := strings.LastIndex(lines[:min(len(lines), expected+len(wanted))], wanted)
-	on := strings.Index(lines[expected:], wanted)
-	if on < 0 || back >= 0 && strings.Count(text[back:expected], "\n") < strings.Count(text[expected:expected+on], "\n") {
-		return back
-	}
-	return expected + on
 }

@@ -56,8 +56,11 @@ func Make(path string, before, after Blob) string {
 	return out.String()
 }
 
-func isText(data string) bool {
-	return utf8.ValidString(data) && !strings.Contains(data, "\x00") && strings.Count(data, "\n") <= maxTextLines
+func isText(data string) bool { return utf8.ValidString(data) && hasLines(data) }
+
+// hasLines reports whether data can be compared line by line.
+func hasLines(data string) bool {
+	return !strings.Contains(data, "\x00") && strings.Count(data, "\n") <= maxTextLines
 }
 
 // quote writes a name as git reads it. A space is quoted too, so that a header

@@ -31,27 +31,53 @@ type Overlay struct {
 // NewOverlay returns source with no patch applied.
 func NewOverlay(source Source) *Overlay { return &Overlay{source, map[string]Blob{}} }
 
-// Apply adds all of a patch, or none of it. One that does not fit gives a *ConflictError.
+// Apply adds all of a patch, or none of it. It skips a file or a hunk whose change
+// is clearly there already. A patch that does not fit, or of which nothing is left
+// to do, gives a *ConflictError.
 func (o *Overlay) Apply(ctx context.Context, patch string) ([]File, error) {
+	files, err := o.add(ctx, patch, func(c change, b Blob) (Blob, error) { return c.apply(ctx, b) })
+	if len(files) == 0 || slices.ContainsFunc(files, func(f File) bool { return !f.Skipped }) {
+		return files, err
+	}
+	clash := &ConflictError{Applied: true}
+	for _, f := range files {
+		clash.add(f.Path, misfit("it already has this change"))
+	}
+	return nil, clash
+}
+
+// add puts what edit makes of each file of a patch in its place, if all of them fit.
+func (o *Overlay) add(ctx context.Context, patch string, edit func(change, Blob) (Blob, error)) ([]File, error) {
 	changes, err := parse(patch)
 	if err != nil {
 		return nil, err
 	}
-	next := &Overlay{o.source, maps.Clone(o.Changes)}
-	clash := &ConflictError{Applied: true}
-	var fitted []string
+	next, clash := &Overlay{o.source, maps.Clone(o.Changes)}, &ConflictError{}
+	files, named := summarize(changes), map[string]bool{}
 	for _, c := range changes {
-		before, after, err := next.try(ctx, c)
+		named[c.path] = true
+	}
+	var fitted []string
+	for i, c := range changes {
+		var after Blob
+		before, err := next.leaf(c.path)
+		if err == nil && before.Mode == Absent {
+			err = next.checkHidden(c.path, named)
+		}
+		if err == nil {
+			after, err = edit(c, before)
+		}
 		switch reason, misfits := errors.AsType[misfit](err); {
-		case misfits && before.Mode != Special && c.last().done(ctx, before):
-			clash.Conflicts = append(clash.Conflicts, Conflict{c.path, "it already has this change"})
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
 		case misfits:
 			clash.add(c.path, reason)
 		case err != nil:
 			return nil, fmt.Errorf("%s: %w", show(c.path), err)
+		case before == after:
+			files[i].Skipped = true
 		default:
 			next.Changes[c.path], fitted = after, append(fitted, c.path)
-			clash.Applied = clash.Applied && before == after
 		}
 	}
 	folders := next.folders()
@@ -68,40 +94,40 @@ func (o *Overlay) Apply(ctx context.Context, patch string) ([]File, error) {
 		return nil, clash
 	}
 	o.Changes = next.Changes
-	return summarize(changes), nil
+	return files, nil
 }
 
 func (e *ConflictError) add(path string, reason error) {
-	e.Conflicts, e.Applied = append(e.Conflicts, Conflict{path, reason.Error()}), false
+	e.Conflicts = append(e.Conflicts, Conflict{path, reason.Error()})
 }
 
-// try returns what is at a change's path, and what the change makes of it. A
-// folder counts as nothing here, since the same patch may yet empty it.
-func (o *Overlay) try(ctx context.Context, c change) (before, after Blob, err error) {
-	unusable := Blob{Mode: Special}
-	if err := CheckPath(c.path); err != nil {
-		return unusable, after, misfit(err.Error())
+// leaf returns what a patch finds at name. A folder counts as nothing here, since
+// the same patch may yet empty it.
+func (o *Overlay) leaf(name string) (Blob, error) {
+	if err := CheckPath(name); err != nil {
+		return Blob{}, misfit(err.Error())
 	}
-	before, err = o.blob(c.path)
+	b, err := o.blob(name)
 	switch {
 	case err != nil:
-		return unusable, after, misfit("it cannot be read: " + err.Error())
-	case before.Mode == Special:
-		return unusable, after, misfit("it is a pipe, socket or device")
-	case before.Mode == Folder:
-		before = Blob{}
+		return Blob{}, misfit("it cannot be read: " + err.Error())
+	case b.Mode == Special:
+		return Blob{}, misfit("it is a pipe, socket or device")
+	case b.Mode == Folder:
+		return Blob{}, nil
 	}
-	after = before
-	for _, s := range c.steps {
-		if after, err = s.apply(ctx, after); err != nil {
-			return before, after, err
-		}
-		// In repeated text a hunk can fit a second time.
-		if len(c.steps) == 1 && len(s.hunks) > 0 && before.id() == s.toID {
-			return before, after, misfit("it already has this change")
+	return b, nil
+}
+
+// checkHidden refuses a path behind a link, unless the patch has named that link
+// too. A file there only seems absent, and must not pass for deleted.
+func (o *Overlay) checkHidden(name string, named map[string]bool) error {
+	for dir := range Parents(name) {
+		if mode, _ := o.mode(dir); mode == Link && !named[dir] {
+			return misfit("it is behind the link " + show(dir))
 		}
 	}
-	return before, after, ctx.Err()
+	return nil
 }
 
 func (o *Overlay) mode(name string) (Mode, error) {

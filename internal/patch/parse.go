@@ -33,10 +33,10 @@ type step struct {
 
 // hunk replaces whole lines with others.
 type hunk struct {
-	before, after    string
-	oldLine, newLine int // where they begin, from 1; 0 in an empty file
-	added, removed   int
-	atEnd            bool // no context follows, so the file ended there
+	before, after  string
+	oldLine        int // where before begins, from 1; 0 in an empty file
+	added, removed int
+	atEnd          bool // no context follows, so the file ended there
 }
 
 var hunkHeader = regexp.MustCompile(`^@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@`)
@@ -160,7 +160,7 @@ func (p *parser) hunk() (h hunk, err error) {
 		n, _ := strconv.Atoi(cmp.Or(fields[i], "1"))
 		return n
 	}
-	h.oldLine, h.newLine = number(1), number(3)
+	h.oldLine = number(1)
 	var before, after strings.Builder
 	for oldLeft, newLeft := number(2), number(4); oldLeft > 0 || newLeft > 0; {
 		if !strings.Contains(p.rest, "\n") {

@@ -1,4 +1,4 @@
-// Package patch makes, reads and applies patches in git's format, without git.
+// Package patch makes, reads, applies and merges patches in git's format, without git.
 //
 // It reads the part of that format that it writes: no renames, copies or binary
 // deltas. A patch is not trusted. It cannot reach outside its folder, through a
@@ -68,6 +68,9 @@ func (b Blob) id() string {
 	fmt.Fprintf(h, "blob %d\x00%s", len(b.Data), b.Data)
 	return fmt.Sprintf("%x", h.Sum(nil))
 }
+
+// is reports whether id, which git may have shortened, names the blob.
+func (b Blob) is(id string) bool { return id != "" && strings.HasPrefix(b.id(), id) }
 
 // File is what a patch does to one path.
 type File struct {

@@ -156,7 +156,7 @@ func TestASecondPatchToOneFileFitsExactlyWhenGitSaysSo(t *testing.T) {
 func TestFilesCountsWhatChanged(t *testing.T) {
 	got, err := Files(between(files{"a": "1\n2\n", "b": "\x00", "l": "x\n"}, files{"a": "1\n3\n4\n", "c": "", "l": "-> a"}))
 	treetest.Check(t, err)
-	treetest.Equal(t, "files", got, []File{{"a", "modified", 2, 1, false}, {"b", "deleted", 0, 0, true}, {"c", "added", 0, 0, false}, {"l", "modified", 1, 1, false}})
+	treetest.Equal(t, "files", got, []File{{"a", "modified", 2, 1, false, false}, {"b", "deleted", 0, 0, true, false}, {"c", "added", 0, 0, false, false}, {"l", "modified", 1, 1, false, false}})
 }
 
 func TestAConflictNamesEveryFileAndChangesNone(t *testing.T) {
@@ -166,7 +166,7 @@ func TestAConflictNamesEveryFileAndChangesNone(t *testing.T) {
 	dir := now.Make(t)
 	_, err := Apply(t.Context(), dir, between(before, after), false)
 	treetest.Fails(t, err, "does not apply", `"moved-on": the lines around line 1`, `"missing": it does not exist`, `"bin": it is binary`, `"kept": `,
-		`"done": it already has`, `"pipe": it is a pipe`, `"taken": it already exists`, `"dir": a folder`, `"file/in": "file" is not a folder`)
+		`"pipe": it is a pipe`, `"taken": it already exists`, `"dir": a folder`, `"file/in": "file" is not a folder`)
 	treetest.Equal(t, "files", treetest.Read(t, dir), now)
 }
 

@@ -3,106 +3,18 @@ package worktree
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"navrad/internal/patch"
 	"navrad/internal/workspace/nofollow"
 )
 
-// Patch is what was done in one tree.
-type Patch struct {
-	ID    string
-	Name  string // what to call it in a conflict
-	Text  string
-	Needs []string // the IDs of the patches that its tree began with, in order
-}
-
-// Conflict is a patch that Combine left out.
-type Conflict struct {
-	ID     string   `json:"id"`
-	Name   string   `json:"name"`
-	Files  []string `json:"files,omitempty"`
-	Reason string   `json:"reason"`
-}
-
-// stack is a snapshot with patches applied.
-type stack struct {
-	*patch.Overlay
-	bytes int
-}
-
-func (s *stack) push(ctx context.Context, text string) error {
-	if s.bytes+len(text) > maxPatch {
-		return fmt.Errorf("%w: the patches come to over %d MiB", ErrTooLarge, maxPatch>>20)
-	}
-	_, err := s.Apply(ctx, text)
-	if err == nil {
-		s.bytes += len(text)
-	}
-	return err
-}
-
-// Combine returns one patch against base that does what the patches do in order.
-// A patch that does not fit on those before it is left out whole.
-func (p *Pool) Combine(ctx context.Context, base Snapshot, patches []Patch) (combined string, skipped []Conflict, err error) {
-	defer p.lend(item(snapshots, base.ID), grace)()
-	b, err := p.openBase(ctx, base.ID)
-	if err != nil {
-		return "", nil, err
-	}
-	defer b.close()
-	s := stack{Overlay: patch.NewOverlay(b)}
-	for _, each := range patches {
-		err := s.push(ctx, each.Text)
-		if ctx.Err() != nil {
-			return "", nil, ctx.Err()
-		}
-		if err == nil {
-			continue
-		}
-		conflict := Conflict{ID: each.ID, Name: each.Name, Reason: err.Error()}
-		if clash, ok := errors.AsType[*patch.ConflictError](err); ok {
-			for _, c := range clash.Conflicts {
-				conflict.Files = append(conflict.Files, c.Path)
-			}
-		}
-		skipped = append(skipped, conflict)
-	}
-	pieces, err := b.pieces(s.Changes)
-	return joined(pieces), skipped, err
-}
-
-// pieces returns, for each path of changes, the patch that leads there from the snapshot.
-func (b *base) pieces(changes map[string]patch.Blob) (map[string]string, error) {
-	pieces := map[string]string{}
-	for name, after := range changes {
-		before, err := b.blob(name)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", quote(name), err)
-		}
-		pieces[name] = patch.Make(name, before, after)
-	}
-	return pieces, nil
-}
-
-func joined(pieces map[string]string) string {
-	var text strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(pieces)) {
-		text.WriteString(pieces[name])
-	}
-	return text.String()
-}
-
-// Create makes the tree id from base, with the patches applied in order but not
-// committed. If one does not fit, the error names it and wraps a
+// Create makes the tree id from base, with the patches merged in order but not
+// committed. If one conflicts, the error names it and wraps a
 // *patch.ConflictError. If the id is taken, it wraps fs.ErrExist.
 func (p *Pool) Create(ctx context.Context, id string, base Snapshot, patches []Patch) (*Tree, error) {
 	t := &Tree{pool: p, item: item(trees, id)}
@@ -113,9 +25,9 @@ func (p *Pool) Create(ctx context.Context, id string, base Snapshot, patches []P
 		return nil, err
 	}
 	defer b.close()
-	s := stack{Overlay: patch.NewOverlay(b)}
+	s := newStack(b)
 	for _, each := range patches {
-		if err := s.push(ctx, each.Text); err != nil {
+		if err := s.push(ctx, each); err != nil {
 			return nil, fmt.Errorf("%s: %w", each.Name, err)
 		}
 	}

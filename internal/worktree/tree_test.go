@@ -47,9 +47,9 @@ func TestADiffLeadsFromTheSourceToTheTree(t *testing.T) {
 func TestWorkBuildsOnWork(t *testing.T) {
 	source := files{"poem": poem, "undone": "a\n", "gone": "g\n"}
 	f := setUp(t, source, Options{})
-	top := Patch{"top", f.work(files{"poem": "0\n" + poem, "undone": "b\n", "draft": "d\n"}).Own}
-	tail := Patch{"tail", f.work(files{"poem": strings.Replace(poem, "11", "eleven", 1)}).Own}
-	rival := Patch{"rival", f.work(files{"poem": strings.Replace(poem, "11", "XI", 1), "extra": "e"}).Own}
+	top := Patch{ID: "top", Name: "top", Text: f.work(files{"poem": "0\n" + poem, "undone": "b\n", "draft": "d\n"}).Own}
+	tail := Patch{ID: "tail", Name: "tail", Text: f.work(files{"poem": strings.Replace(poem, "11", "eleven", 1)}).Own}
+	rival := Patch{ID: "rival", Name: "rival", Text: f.work(files{"poem": strings.Replace(poem, "11", "XI", 1), "extra": "e"}).Own}
 
 	tree := f.tree(top, tail)
 	started := treetest.Read(t, tree.Dir())
@@ -63,10 +63,10 @@ func TestWorkBuildsOnWork(t *testing.T) {
 	treetest.Equal(t, "after its own", started.GitApply(t, d.Own), want)
 
 	base := f.snapshot(ifc.Public)
-	combined, skipped, err := f.Combine(t.Context(), base, []Patch{top, tail, rival, {"none", ""}, {"last", d.Own}})
+	combined, skipped, err := f.Combine(t.Context(), base, []Patch{top, tail, rival, {ID: "none"}, {ID: "last", Text: d.Own, Needs: []string{"top", "tail"}}})
 	check(t, err)
 	treetest.Equal(t, "combined", combined, d.Total)
-	treetest.Equal(t, "skipped", skipped, []Conflict{{"rival", []string{"poem"}, skipped[0].Reason}})
+	treetest.Equal(t, "skipped", skipped, []Conflict{{"rival", "rival", []string{"poem"}, skipped[0].Reason}})
 
 	_, err = f.Create(t.Context(), "clash", base, []Patch{tail, rival})
 	fails(t, err, "rival: ", `"poem"`)
@@ -273,7 +273,7 @@ func TestATreeBelongsToItsOwner(t *testing.T) {
 	}
 	source := files{"d/f": "f", "l": "-> d", "large": strings.Repeat("l", 1<<17)}
 	f := setUp(t, source, Options{Owner: owner})
-	tree := f.tree(Patch{"first", f.work(files{"d/f": "g", "p/q": "q", "p/l": "-> q"}).Own})
+	tree := f.tree(Patch{ID: "first", Name: "first", Text: f.work(files{"d/f": "g", "p/q": "q", "p/l": "-> q"}).Own})
 	_, err := tree.Write("w/x", "x")
 	check(t, err)
 	_, err = tree.Commit(t.Context(), "all", "ann")
