@@ -107,9 +107,11 @@ func readFile[T document](fsys fs.FS, file string) ([]T, error) {
 			return nil, errors.New("the file is empty")
 		case errors.Is(err, io.EOF):
 			return docs, nil
-		case err != nil:
+		case errors.As(err, new(*yaml.TypeError)):
 			// The library gives each wrong field a line of its own.
 			return nil, errors.New(strings.Join(strings.Fields(err.Error()), " "))
+		case err != nil:
+			return nil, fmt.Errorf("%w (check for tabs, no-break spaces, a code fence, or text with \": \" that needs quotes)", err)
 		case doc != nil:
 			if field, name := (*doc).identity(); strings.TrimSpace(name) == "" {
 				return nil, fmt.Errorf("%s is missing", field)

@@ -58,7 +58,7 @@ type sentence string
 
 func (s *sentence) UnmarshalYAML(node *yaml.Node) error {
 	if node.Kind != yaml.ScalarNode {
-		return fmt.Errorf("line %d: a constraint must be text: put it in quotes", node.Line)
+		return mistyped(node, "a constraint must be text: put it in quotes")
 	}
 	*s = sentence(node.Value)
 	return nil
@@ -73,7 +73,12 @@ type directiveChoice struct {
 
 func (c *directiveChoice) UnmarshalYAML(node *yaml.Node) error {
 	if node.Decode(&c.all) != nil && node.Decode(&c.names) != nil {
-		return fmt.Errorf("line %d: loads_directives must be true, false or a list of names", node.Line)
+		return mistyped(node, "loads_directives must be true, false or a list of names")
 	}
 	return nil
+}
+
+// mistyped is an error in a value, as against one in the file's syntax.
+func mistyped(node *yaml.Node, fault string) error {
+	return &yaml.TypeError{Errors: []string{fmt.Sprintf("line %d: %s", node.Line, fault)}}
 }

@@ -138,7 +138,8 @@ func TestABrokenFileIsNamedAndSkipped(t *testing.T) {
 		"persona_name: bad\nloads_directives: maybe":           "true, false or a list",
 		"persona_name: bad\n---\ndisplay_name: Nameless":       "persona_name is missing",
 		"persona_name: good\ncore_mandate: A duplicate of it.": "taken by personas/a.yaml",
-		"# nothing": "empty",
+		"persona_name: bad\nconstraints:\n\t- a":               "check for tabs",
+		"# nothing":                                            "empty",
 	} {
 		core, errs := load(t, map[string]string{"personas/a.yaml": "persona_name: good", "personas/b.yaml": text})
 		wantOne(t, errs, "personas/b.yaml", want)
