@@ -59,11 +59,11 @@ func (h hunk) pending(text string, expected int) (span, error) {
 
 // likely is the locator that takes a hunk as applied unless its old lines are nearer than its new.
 func (h hunk) likely(text string, expected int) (span, error) {
-	old, err := h.pending(text, expected)
-	if done, ok := h.find(text, h.after, expected); ok && (err != nil || !nearer(text, expected, old.from, done.from)) {
+	old, fits := h.find(text, h.before, expected)
+	if done, ok := h.find(text, h.after, expected); ok && (!fits || !nearer(text, expected, old.from, done.from)) {
 		return done, nil
 	}
-	return old, err
+	return h.pending(text, expected)
 }
 
 // certain is the locator that refuses to guess.

@@ -3,6 +3,7 @@ package patch
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -107,10 +108,7 @@ func reapplied(t *testing.T, base, wanted, now string) (string, error) {
 }
 
 func TestAFollowUpSkipsWhatWasApplied(t *testing.T) {
-	dir, later := everyKindAfter.Make(t), files{}
-	for name, content := range everyKindAfter {
-		later[name] = content
-	}
+	dir, later := everyKindAfter.Make(t), maps.Clone(everyKindAfter)
 	later["edit"], later["more"] = strings.Replace(later["edit"], "line 11\n", "eleven\n", 1), "m\n"
 	was, err := os.Stat(dir + "/new")
 	treetest.Check(t, err)
