@@ -13,24 +13,10 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/admin"
-	"navrad/internal/daemon"
 	"navrad/internal/leads"
 	"navrad/internal/store"
 	"navrad/token"
 )
-
-func (in invocation) state() daemon.StateDir { return daemon.StateDir(in.cfg.Server.StateDir) }
-
-// withState opens the state folder for run, whether or not the daemon is up.
-func withState(run func(invocation, leads.Registry) error) func(invocation) error {
-	return func(in invocation) error {
-		registry, err := in.state().Open(in.ctx)
-		if err != nil {
-			return err
-		}
-		return errors.Join(run(in, registry), registry.Store.Close())
-	}
-}
 
 func (c *cli) tokenCreate() *cobra.Command {
 	var want token.Claims
@@ -48,27 +34,41 @@ func (c *cli) tokenCreate() *cobra.Command {
 	cmd.Flags().TextVar(&want.Clearance, "clearance", want.Clearance, "the highest `LEVEL` that the lead may be shown: public, sensitive, pii or secret")
 	cmd.Flags().IntVar(&want.DailyTokens, "daily-tokens", 0, "the model tokens that its teams may spend in a UTC day [no quota]")
 	cmd.Flags().DurationVar(&ttl, "ttl", 0, "how long it lasts, such as 12h [until revoked]")
-	return c.query(cmd, withState(func(in invocation, registry leads.Registry) error {
+	return c.query(cmd, func(in invocation) error {
 		if want.Subject = in.args[0]; ttl > 0 {
 			want.ExpiresAt = time.Now().UTC().Add(ttl + time.Second - 1).Truncate(time.Second)
 		}
-		text, err := registry.Create(in.ctx, want)
+		text, err := onState(in, admin.CreateToken, want)
 		if err != nil {
 			return err
 		}
 		return in.show(map[string]string{"token": text}, text)
-	}))
+	})
+}
+
+func (c *cli) tokenReissue() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "reissue NAME|ID", Short: "Print a lead token again, under the current key", Args: cobra.ExactArgs(1),
+		Long: "Print a lead token again, under the current key. It keeps its id, its teams and its expiry. The earlier copy works until its key is retired.",
+	}
+	return c.query(cmd, func(in invocation) error {
+		text, err := onState(in, admin.ReissueToken, in.args[0])
+		if err != nil {
+			return err
+		}
+		return in.show(map[string]string{"token": text}, text)
+	})
 }
 
 func (c *cli) tokenList() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List lead tokens", Args: cobra.NoArgs}
-	return c.query(cmd, withState(func(in invocation, registry leads.Registry) error {
-		all, err := registry.Store.Leads(in.ctx)
+	return c.query(cmd, func(in invocation) error {
+		all, err := onState(in, admin.ListTokens, struct{}{})
 		if err != nil {
 			return err
 		}
 		return in.showLeads(all)
-	}))
+	})
 }
 
 func (in invocation) showLeads(all []store.Lead) error {
@@ -81,12 +81,7 @@ func (in invocation) showLeads(all []store.Lead) error {
 	list := []listed{}
 	rows := [][]string{{"ID", "NAME", "STATUS", "CLEARANCE", "DAILY TOKENS", "CREATED", "EXPIRES"}}
 	for _, lead := range all {
-		status, quota := "active", "-"
-		if !lead.RevokedAt.IsZero() {
-			status = "revoked"
-		} else if !lead.ExpiresAt.IsZero() && time.Now().After(lead.ExpiresAt) {
-			status = "expired"
-		}
+		status, quota := leads.Status(lead), "-"
 		if lead.DailyTokens > 0 {
 			quota = strconv.Itoa(lead.DailyTokens)
 		}
@@ -100,19 +95,19 @@ func (c *cli) tokenRevoke() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "revoke NAME|ID", Short: "End a lead token, or all with that name, and shut down its teams", Args: cobra.ExactArgs(1),
 	}
-	return c.query(cmd, withState(func(in invocation, registry leads.Registry) error {
-		revoked, err := registry.Revoke(in.ctx, in.args[0])
+	return c.query(cmd, func(in invocation) error {
+		revoked, err := onState(in, admin.RevokeToken, in.args[0])
 		if err != nil {
 			return err
 		}
 		for _, lead := range revoked {
 			// A daemon that is down does this when it starts.
-			if _, err := admin.Retire.Call(in.ctx, in.state().AdminSocket(), lead.ID); err != nil && !errors.Is(err, admin.ErrDown) {
+			if _, err := admin.Retire.Call(in.ctx, in.adminSocket(), lead.ID); err != nil && !errors.Is(err, admin.ErrDown) {
 				return fmt.Errorf("the token is revoked, but its teams were not shut down: %w", err)
 			}
 		}
 		return in.showLeads(revoked)
-	}))
+	})
 }
 
 func (c *cli) tokenInspect() *cobra.Command {
@@ -120,7 +115,7 @@ func (c *cli) tokenInspect() *cobra.Command {
 		Use: "inspect [TOKEN]", Short: "Verify a token and show what it grants", Args: cobra.MaximumNArgs(1),
 		Long: "Verify a token and show what it grants. With no TOKEN, or -, it is read from stdin, where other users cannot see it.",
 	}
-	return c.query(cmd, withState(func(in invocation, registry leads.Registry) error {
+	return c.query(cmd, func(in invocation) error {
 		text := strings.Join(in.args, "")
 		if text == "" || text == "-" {
 			read, err := io.ReadAll(io.LimitReader(os.Stdin, 64<<10))
@@ -129,9 +124,13 @@ func (c *cli) tokenInspect() *cobra.Command {
 			}
 			text = string(read)
 		}
-		claims, err := registry.Verify(in.ctx, strings.TrimSpace(text))
-		if claims.ID == "" {
+		verdict, err := onState(in, admin.InspectToken, strings.TrimSpace(text))
+		if err != nil {
 			return err
+		}
+		claims := verdict.Claims
+		if verdict.Problem != "" {
+			err = errors.New(verdict.Problem)
 		}
 		rows := [][]string{
 			{"id", claims.ID}, {"subject", claims.Subject}, {"chain", strings.Join(claims.Chain, " > ")},
@@ -144,5 +143,5 @@ func (c *cli) tokenInspect() *cobra.Command {
 			rows = append(rows, []string{"team", claims.Team + " (the token works only while its attempt runs)"})
 		}
 		return errors.Join(in.show(claims, table(rows...)), err)
-	}))
+	})
 }
