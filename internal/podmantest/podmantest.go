@@ -102,6 +102,16 @@ func start(t testing.TB, uid, gid int) *Service {
 	return s
 }
 
+// Restart is Kill, if that is yet to be done, and then a new service on the same socket.
+func (s *Service) Restart(t testing.TB) {
+	t.Helper()
+	s.Kill()
+	if err := os.Remove(s.Socket); err != nil {
+		t.Fatal(err)
+	}
+	s.serve(t)
+}
+
 func (s *Service) serve(t testing.TB) {
 	t.Helper()
 	var stderr bytes.Buffer

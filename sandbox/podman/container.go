@@ -30,8 +30,9 @@ type container struct {
 	oom     *oomWatch
 	endedBy atomic.Pointer[sandbox.Cause] // the first reason that the driver had to stop it
 
-	mailbox  mailbox
-	commands *runner.Client // nil unless it has a workspace
+	mailbox    mailbox
+	commands   *runner.Client // nil unless it has a workspace
+	reattached bool           // for follow alone
 
 	life     context.Context // of the goroutines
 	abandon  context.CancelCauseFunc

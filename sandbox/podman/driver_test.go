@@ -1,6 +1,7 @@
 package podman
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -20,7 +21,7 @@ func TestContainers(t *testing.T) {
 	h := newHost(t, podmantest.Start(t))
 	s := h.open(t, h.options())
 
-	t.Run("a container is findable, keeps no log, and its outside killer is not guessed at", func(t *testing.T) {
+	t.Run("a container is findable, keeps a bounded log, and its outside killer is not guessed at", func(t *testing.T) {
 		spec := s.Spec("hold", "")
 		box := s.Start(t, spec)
 		found := h.Run(t, "ps", "--format={{.Names}}", "--filter=label=navra.instance=test", "--filter=label=navra.team=team-1",
@@ -28,8 +29,12 @@ func TestContainers(t *testing.T) {
 		if found != box.ID() {
 			t.Errorf("its labels find %q, want %q", found, box.ID())
 		}
-		if driver := h.Run(t, "inspect", "--format={{.HostConfig.LogConfig.Type}}", box.ID()); driver != "none" {
-			t.Errorf("its output is logged to %s", driver)
+		flood := s.Start(t, s.Spec("flood", ""))
+		sandboxtest.Wait(t, flood)
+		log, err := os.Stat(h.Run(t, "inspect", "--format={{.HostConfig.LogConfig.Path}}", flood.ID()))
+		must(t, err)
+		if log.Size() > maxLog {
+			t.Errorf("a flood left a log of %d bytes", log.Size())
 		}
 		h.Run(t, "kill", box.ID())
 		if exit := sandboxtest.Wait(t, box); exit.Code != 137 || exit.Cause != sandbox.Killed {
@@ -81,11 +86,15 @@ func TestContainers(t *testing.T) {
 		options := h.options()
 		options.Instance = "test-2"
 		other := h.open(t, options)
-		kept := other.Start(t, other.Spec("hold", ""))
+		foreign := s.Spec("hold", "")
+		kept := other.Start(t, foreign)
+		if _, err := s.Driver.Adopt(t.Context(), foreign.Attempt); !errors.Is(err, sandbox.ErrGone) {
+			t.Errorf("adopting another instance's gave %v", err)
+		}
 		s.Start(t, s.Spec("ignore signals", ""))
 		s.Do(t, "nothing", "")
 
-		removed, err := s.Driver.Reap(t.Context(), func(string) bool { return false })
+		removed, err := s.Driver.Reap(t.Context(), none)
 		must(t, err)
 		if left := h.Leftovers(t); removed != 2 || !slices.Equal(left, []string{kept.ID()}) {
 			t.Errorf("removed %d and left %v, want 2 and %s", removed, left, kept.ID())
@@ -223,6 +232,35 @@ func TestImages(t *testing.T) {
 		options.Image = image
 		return options
 	}
+
+	t.Run("only an image that was built here from another agent is rebuilt", func(t *testing.T) {
+		binary, err := os.ReadFile(agent)
+		must(t, err)
+		newer := filepath.Join(t.TempDir(), "newer")
+		must(t, os.WriteFile(newer, append(binary, 0), 0o755))
+		must(t, h.engine.BuildImage(t.Context(), "pinned", agent, true))
+		must(t, h.engine.BuildImage(t.Context(), "stale", agent, false))
+		build(t, "derived", []byte("FROM stale\nENV OWN=1"))
+		current := ImageStatus{Exists: true, Built: true, Matches: true}
+		for _, c := range []struct {
+			image               string
+			buildMissing, built bool
+			after               ImageStatus
+		}{
+			{"missing", false, false, ImageStatus{}},
+			{"missing", true, true, current},
+			{"stale", false, true, current},
+			{"stale", true, false, current},
+			{"pinned", true, false, ImageStatus{Exists: true, Built: true, Pinned: true}},
+			{"derived", true, false, ImageStatus{Exists: true}},
+		} {
+			built, err := h.engine.EnsureImage(t.Context(), c.image, newer, c.buildMissing)
+			must(t, err)
+			if after, err := h.engine.ImageStatus(t.Context(), c.image, newer); built != c.built || after != c.after || err != nil {
+				t.Errorf("%+v: built is %t, and then %+v, %v", c, built, after, err)
+			}
+		}
+	})
 
 	t.Run("the Containerfile gives the same image", func(t *testing.T) {
 		containerfile, err := os.ReadFile("../../Containerfile")

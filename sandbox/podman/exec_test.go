@@ -18,7 +18,7 @@ const cdiSpec = `{"cdiVersion": "0.5.0", "kind": "navra.test/zero", "devices": [
 
 func TestOtherImages(t *testing.T) {
 	t.Parallel()
-	for name, start := range map[string]func(testing.TB) *podmantest.Service{"own user": podmantest.Start, "rootless": podmantest.StartRootless} {
+	for name, start := range users {
 		t.Run(name, func(t *testing.T) { testOtherImages(t, newHost(t, start(t))) })
 	}
 }

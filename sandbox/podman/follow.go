@@ -102,6 +102,7 @@ func (c *container) rejoin(ctx context.Context) error {
 	if c.commands == nil {
 		return c.api.act(ctx, c.name, "wait", nil)
 	}
+	c.reattached = true
 	out, err := c.api.attach(ctx, c.name, "stdout")
 	if err != nil {
 		return err
@@ -122,9 +123,10 @@ func (c *container) conclude(found inspection, heard, logged *transcript, endedB
 	switch own := cmp.Or(heard.code, logged.code); {
 	case own != nil:
 		code = *own
-	case found.State.Status == "initialized": // by rejoin, which lost the code of a Host that gave none
+	case found.exited():
+	case c.reattached: // which wiped the record, and a Host that gave no code was killed
 		code = codeKilled
-	case !found.exited(): // the host has rebooted
+	default: // the host has rebooted
 		return sandbox.Exit{}, sandbox.ErrGone
 	}
 	killed := code == codeKilled || code == codeUnknown

@@ -17,6 +17,8 @@ const testImage = "navra-test:latest"
 // agentDir lasts for the whole run, so that go build need link the agent only once.
 var agentDir string
 
+var users = map[string]func(testing.TB) *podmantest.Service{"own user": podmantest.Start, "rootless": podmantest.StartRootless}
+
 func TestMain(m *testing.M) {
 	if runDir := os.Getenv(envDaemon); runDir != "" {
 		actAsDaemon(runDir)
@@ -57,7 +59,12 @@ func (h host) open(t testing.TB, options Options) sandboxtest.Subject {
 	t.Helper()
 	driver, err := h.engine.Driver(t.Context(), options)
 	must(t, err)
-	return sandboxtest.Subject{Driver: driver, Gateway: h.gateway, Leftovers: h.Leftovers, Running: h.running}
+	podman, err := h.engine.Info(t.Context())
+	must(t, err)
+	return sandboxtest.Subject{
+		Driver: driver, Gateway: h.gateway, Leftovers: h.Leftovers, Running: h.running,
+		ForgetsOOM: !atLeast(podman.Version, 5, 0),
+	}
 }
 
 func (h host) running(t testing.TB, attempt string) bool {

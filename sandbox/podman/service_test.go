@@ -2,9 +2,10 @@ package podman
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
-	"io"
 	"log"
 	"net"
 	"os"
@@ -22,34 +23,38 @@ import (
 	"navrad/sandbox/sandboxtest"
 )
 
-// These make the test binary act as a daemon.
-const (
-	envDaemon  = "TEST_DAEMON_RUN_DIR"
-	envGateway = "TEST_DAEMON_GATEWAY"
-)
+// envDaemon makes the test binary act as a daemon, with the folder that it names.
+const envDaemon = "TEST_DAEMON_RUN_DIR"
 
-// actAsDaemon starts a service and a short-lived container, prints the attempt
-// and the socket, and waits to be killed.
+// daemonPlan is what that daemon reads on stdin.
+type daemonPlan struct {
+	Options Options
+	Specs   []sandbox.Spec
+}
+
+// actAsDaemon starts a service and containers, prints the socket, and runs gated
+// in the last until it is killed.
 func actAsDaemon(runDir string) {
-	ctx, socket := context.Background(), os.Getenv(envGateway)
+	check := func(err error) {
+		if err != nil {
+			log.Fatal(err)
+		}
+	}
+	ctx := context.Background()
+	var plan daemonPlan
+	check(json.NewDecoder(os.Stdin).Decode(&plan))
 	engine, err := launch(ctx, runDir, zap.NewNop())
-	if err != nil {
-		log.Fatal(err)
+	check(err)
+	driver, err := engine.Driver(ctx, plan.Options)
+	check(err)
+	var box sandbox.Sandbox
+	for _, spec := range plan.Specs {
+		box, err = driver.Start(ctx, spec)
+		check(err)
 	}
-	driver, err := engine.Driver(ctx, Options{
-		Instance: "test", Image: testImage, SocketDir: filepath.Dir(socket), SocketName: filepath.Base(socket),
-	})
-	if err != nil {
-		log.Fatal(err)
-	}
-	spec := sandboxtest.Subject{Driver: driver}.Spec("ignore signals, with children", "")
-	// The test must see it outlive the daemon, on a busy machine too.
-	spec.Lifetime, spec.Stdin = 20*time.Second, make([]byte, 4<<20)
-	if _, err := driver.Start(ctx, spec); err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(spec.Attempt, engine.service.socket)
-	_, _ = io.Copy(io.Discard, os.Stdin)
+	fmt.Println(engine.service.socket)
+	_, err = box.Exec(ctx, gated)
+	check(err)
 }
 
 func eventually(t *testing.T, what string, holds func() bool) {
@@ -61,37 +66,59 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func TestAKilledDaemonTakesItsServiceAlongAndItsContainersStillExpire(t *testing.T) {
+func TestAKilledDaemonTakesItsServiceAlongAndLeavesItsContainersToTheNext(t *testing.T) {
 	t.Parallel()
-	for name, start := range map[string]func(testing.TB) *podmantest.Service{"own user": podmantest.Start, "rootless": podmantest.StartRootless} {
+	for name, start := range users {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			h := newHost(t, start(t))
+			s := h.openWithTools(t)
+			options := s.Driver.(*Driver).options
+			options.AgentDir += "-of-the-daemon" // which may be another user
+			doomed, finisher, shop := s.Spec("ignore signals, with children", ""), s.Spec("hold", ""), s.Workshop(t)
+			// The test must see it outlive the daemon, on a busy machine too.
+			doomed.Lifetime, doomed.Stdin = 25*time.Second, make([]byte, 4<<20)
+			plan, err := json.Marshal(daemonPlan{options, []sandbox.Spec{finisher, doomed, shop}})
+			must(t, err)
+
 			// As after a boot, there is no pause process yet to hold a user namespace.
 			h.Kill()
 			h.Run(t, "system", "migrate")
 			self, err := os.Executable()
 			must(t, err)
 			daemon := h.Exec(h.Install(t, self))
-			daemon.Env = append(daemon.Env, envDaemon+"="+filepath.Join(h.Dir, strings.Repeat("long", 30)),
-				envGateway+"="+filepath.Join(h.gateway.SocketDir, h.gateway.SocketName))
-			daemon.Stderr = t.Output()
-			_, err = daemon.StdinPipe()
-			must(t, err)
+			daemon.Env = append(daemon.Env, envDaemon+"="+filepath.Join(h.Dir, strings.Repeat("long", 30)))
+			daemon.Stdin, daemon.Stderr = bytes.NewReader(plan), t.Output()
 			stdout, err := daemon.StdoutPipe()
 			must(t, err)
 			must(t, daemon.Start())
 			kill := func() { _, _ = daemon.Process.Kill(), daemon.Wait() }
 			defer kill()
 
-			var attempt, socket string
-			_, err = fmt.Fscanln(bufio.NewReader(stdout), &attempt, &socket)
+			var socket string
+			_, err = fmt.Fscanln(bufio.NewReader(stdout), &socket)
 			must(t, err)
-			h.gateway.Await(t, attempt, 3)
+			h.gateway.Await(t, doomed.Attempt, 3)
+			awaitFile(t, shop.Workspace+"/began")
 			kill()
 			eventually(t, "the service has ended", func() bool { return newClient(socket).ping(t.Context()) != nil })
-			h.gateway.Await(t, attempt, 3)
-			h.gateway.Await(t, attempt, 0)
+			h.gateway.Await(t, doomed.Attempt, 3)
+			h.gateway.Release(finisher.Attempt)
+			h.gateway.Await(t, doomed.Attempt, 0)
+
+			h.Restart(t)
+			s = h.open(t, options)
+			wantGoodbye(t, s.Adopt(t, finisher))
+			if exit := sandboxtest.Wait(t, s.Adopt(t, doomed)); exit.Code != 137 || exit.Cause != sandbox.Expired {
+				t.Errorf("got code %d, %s", exit.Code, exit.Cause)
+			}
+			box := s.Adopt(t, shop)
+			must(t, os.WriteFile(shop.Workspace+"/go", nil, 0o644))
+			if got := sandboxtest.Exec(t, box, gated); got.Stdout != "x" {
+				t.Errorf("the command gave %+v", got)
+			}
+			h.gateway.Release(shop.Attempt)
+			wantGoodbye(t, box)
 		})
 	}
 }
@@ -140,19 +167,28 @@ func TestOwnService(t *testing.T) {
 		}
 	})
 
-	t.Run("it comes back after a crash, and a lost container can be stopped", func(t *testing.T) {
+	t.Run("it comes back after a crash, and a container can be stopped meanwhile", func(t *testing.T) {
 		spec := s.Spec("ignore signals", "")
 		box := s.Start(t, spec)
 		h.gateway.Await(t, spec.Attempt, 1)
 		must(t, syscall.Kill(listenerPID(t, h.engine.service.socket), syscall.SIGKILL))
-		_, err := box.Wait(t.Context())
-		wantError(t, err, "lost sight")
-
-		must(t, h.engine.api.await(t.Context()))
 		must(t, box.Stop(t.Context(), 0))
+		if exit := sandboxtest.Wait(t, box); exit.Code != 137 || exit.Cause != sandbox.Stopped {
+			t.Errorf("it ended with %+v", exit)
+		}
 		h.gateway.Await(t, spec.Attempt, 0)
 		if exit := s.Do(t, "nothing", ""); exit.Code != 0 || exit.Cause != sandbox.Exited {
 			t.Errorf("the next container ended with %+v", exit)
+		}
+	})
+
+	t.Run("a later driver that fails leaves it alone", func(t *testing.T) {
+		pid, options := listenerPID(t, h.engine.service.socket), h.options()
+		options.SocketDir += "/absent"
+		_, err := h.engine.Driver(t.Context(), options)
+		wantError(t, err, "absent")
+		if listenerPID(t, h.engine.service.socket) != pid {
+			t.Error("it was restarted")
 		}
 	})
 
