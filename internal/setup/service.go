@@ -46,12 +46,16 @@ func (in *installer) config() error {
 		if err != nil {
 			return err
 		}
-		text := strings.NewReplacer("@UID@", strconv.Itoa(in.user.UID), "@PORT@", strconv.Itoa(freePort(defaultPort))).Replace(string(template))
+		text := fill(string(template), in.user.UID, freePort(defaultPort))
 		if !in.system {
 			return write(path, text, 0o600)
 		}
 		return cmp.Or(write(path, text, 0o640), os.Chown(path, 0, in.user.GID))
 	})
+}
+
+func fill(template string, uid, port int) string {
+	return strings.NewReplacer("@UID@", strconv.Itoa(uid), "@PORT@", strconv.Itoa(port)).Replace(template)
 }
 
 // freePort lets the services of several users share a host.
