@@ -50,7 +50,7 @@ func (d *Driver) adopt(ctx context.Context, attempt string) (*container, error) 
 		}
 	}
 	c.deadline = found.State.StartedAt.Add(lifetime)
-	if found.alive() {
+	if c.adoptedDead = !found.alive(); !c.adoptedDead {
 		c.oom = watchOOM(found.ID, found.State.PID)
 		c.oom.excuse()
 	}

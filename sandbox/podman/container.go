@@ -27,12 +27,13 @@ type container struct {
 	lifetime time.Duration
 	deadline time.Time
 
+	adoptedDead bool // it had ended before this process took it up
+
 	oom     *oomWatch
 	endedBy atomic.Pointer[sandbox.Cause] // the first reason that the driver had to stop it
 
-	mailbox    mailbox
-	commands   *runner.Client // nil unless it has a workspace
-	reattached bool           // for follow alone
+	mailbox  mailbox
+	commands *runner.Client // nil unless it has a workspace
 
 	life     context.Context // of the goroutines
 	abandon  context.CancelCauseFunc

@@ -60,14 +60,18 @@ func (c *container) follow(out io.ReadCloser) (sandbox.Exit, error) {
 	ctx, cancel := context.WithTimeout(c.life, max(time.Until(c.deadline), 0)+2*c.api.timeout)
 	defer cancel()
 	heard, delay := new(transcript), rejoinDelay
-	var endedBy *sandbox.Cause // as it was at the end: a Stop that comes later did not end the agent
 	if out != nil {
 		heard, delay = c.hear(ctx, out), firstDelay
-		endedBy = c.endedBy.Load()
 	}
+	// A Stop that comes after the end did not end the agent. But the moment of the
+	// end is known only if it was heard.
+	endedBy, timed := c.endedBy.Load(), out != nil
 	for ; ; delay = min(2*delay, retryDelay) {
 		oom := c.oom.happened() // before the cgroup is removed
 		found, err := c.api.inspect(ctx, c.name)
+		if timed = timed && err == nil; !timed {
+			endedBy = c.endedBy.Load()
+		}
 		switch {
 		case err != nil:
 		case !found.alive():
@@ -85,7 +89,7 @@ func (c *container) follow(out io.ReadCloser) (sandbox.Exit, error) {
 			if err = c.rejoin(ctx); err == nil {
 				delay = firstDelay
 			}
-			endedBy = c.endedBy.Load()
+			timed = false
 		}
 		if isNotFound(err) {
 			return sandbox.Exit{}, sandbox.ErrGone
@@ -102,7 +106,6 @@ func (c *container) rejoin(ctx context.Context) error {
 	if c.commands == nil {
 		return c.api.act(ctx, c.name, "wait", nil)
 	}
-	c.reattached = true
 	out, err := c.api.attach(ctx, c.name, "stdout")
 	if err != nil {
 		return err
@@ -124,7 +127,7 @@ func (c *container) conclude(found inspection, heard, logged *transcript, endedB
 	case own != nil:
 		code = *own
 	case found.exited():
-	case c.reattached: // which wiped the record, and a Host that gave no code was killed
+	case !c.adoptedDead: // rejoin wiped the record, and a Host that gave no code was killed
 		code = codeKilled
 	default: // the host has rebooted
 		return sandbox.Exit{}, sandbox.ErrGone
@@ -132,6 +135,9 @@ func (c *container) conclude(found inspection, heard, logged *transcript, endedB
 	killed := code == codeKilled || code == codeUnknown
 	if killed {
 		endedBy = c.endedBy.Load()
+	}
+	if c.adoptedDead {
+		endedBy = nil
 	}
 	if killed && endedBy == nil && found.State.FinishedAt.After(found.Created.Add(c.lifetime)) {
 		endedBy = new(sandbox.Expired)
