@@ -94,12 +94,14 @@ func (c *cli) apply() *cobra.Command {
 		target, rows := cmp.Or(*dir, diff.Workspace), [][]string{}
 		if len(diff.Files) == 0 {
 			in.remark("Nothing was changed, so there is nothing to apply.")
-		} else if err := applyPatch(in, diff, target, *check); err != nil {
+		} else if diff.Files, err = applyPatch(in, diff, target, *check); err != nil {
 			return fmt.Errorf("nothing in %s was changed: %w", target, err)
 		}
 		for _, f := range diff.Files {
 			rows = append(rows, []string{f.Status, f.Path, fmt.Sprintf("+%d -%d", f.Added, f.Removed)})
-			if f.Binary {
+			if f.Skipped {
+				rows[len(rows)-1][2] = "already applied"
+			} else if f.Binary {
 				rows[len(rows)-1][2] = "binary"
 			}
 		}
@@ -108,13 +110,13 @@ func (c *cli) apply() *cobra.Command {
 }
 
 // applyPatch keeps out of the daemon's own files, which a workspace may hold unseen.
-func applyPatch(in invocation, diff supervisor.Diff, dir string, check bool) error {
+func applyPatch(in invocation, diff supervisor.Diff, dir string, check bool) ([]patch.File, error) {
 	dir, err := filepath.Abs(dir)
 	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, own := range daemon.OwnFiles(in.cfg) {
 		if resolved, err := filepath.EvalSymlinks(own); err == nil {
@@ -122,10 +124,9 @@ func applyPatch(in invocation, diff supervisor.Diff, dir string, check bool) err
 		}
 		for _, f := range diff.Files {
 			if rel, err := filepath.Rel(own, filepath.Join(dir, f.Path)); err == nil && filepath.IsLocal(rel) {
-				return fmt.Errorf("the patch touches %q, which is among the daemon's own files", f.Path)
+				return nil, fmt.Errorf("the patch touches %q, which is among the daemon's own files", f.Path)
 			}
 		}
 	}
-	_, err = patch.Apply(in.ctx, dir, diff.Diff, check)
-	return err
+	return patch.Apply(in.ctx, dir, diff.Diff, check)
 }

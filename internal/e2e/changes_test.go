@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,7 +24,9 @@ const poem = "one\n2\n3\n4\n5\n6\n7\n8\n9\nten\n"
 
 func editRig(t *testing.T, s setup) (*rig, *caller, string) {
 	s.puppets, s.rest = true, s.rest+labelRules+agreeable(t).as("scripted")
-	s.files = map[string]string{"work/poem.txt": poem, "work/old.txt": "old\n", "work/.env": canary + "\n", "work/customers/list.md": "names\n"}
+	files := map[string]string{"work/poem.txt": poem, "work/old.txt": "old\n", "work/.env": canary + "\n", "work/customers/list.md": "names\n"}
+	maps.Copy(files, s.files)
+	s.files = files
 	r := start(t, s)
 	lead := r.lead()
 	return r, lead, lead.team()
@@ -392,4 +395,80 @@ func TestRunWithWriteOffersAPatch(t *testing.T) {
 	has(t, read(t, in.dir, "work/src/auth.go"), "hunter2")
 	has(t, in.ok("apply", "run-1"), "modified  src/auth.go  +1 -1")
 	has(t, read(t, in.dir, "work/src/auth.go"), "secret()")
+}
+
+func TestWorkSurvivesACopyThatIsMadeAgainAtOnce(t *testing.T) {
+	r, lead, team := editRig(t, setup{workspace: `max_size = "64k"`})
+	p := r.hire(lead, team, "w", "operations", coding)
+	lead.tell(team, "w", "next")
+	p.edit("one", "ONE")
+	p.call("file_write", "path", ".gitignore", "content", "build\n")
+	write(t, filepath.Join(trees(t, string(r.state()))[0], "build"), strings.Repeat("x", 1<<20)) // as a command would
+	has(t, r.job("next").poem(), "ONE")
+}
+
+func TestAChainPassesThroughTasksThatChangeNothing(t *testing.T) {
+	r, lead, team := editRig(t, setup{})
+	lead.add(team, "dev", "operations", editing)
+	lead.add(team, "thinker", "operations", []string{})
+	lead.add(team, "auditor", "clearance", "secret")
+	lead.startRun(team, plan(task("make", "dev"), task("think", "thinker", "make"), task("test", "dev", "think"),
+		task("audit", "auditor", "test"), task("late", "dev")), "parallel_dispatch", false)
+	first := r.job("make")
+	first.edit("one", "ONE")
+	write(t, filepath.Join(r.dir, "work/poem.txt"), strings.Replace(poem, "ten", "the user types on", 1))
+	first.answer("done")
+	r.job("think").answer("done")
+	test := r.job("test")
+	has(t, test.poem(), "ONE")
+	test.answer("done")
+	r.job("audit").answer("done")
+	late := r.job("late")
+	late.edit("ten", "TEN")
+	late.answer("done")
+	r.job("synthesis").answer("done")
+	is(t, lead.runResult(team).at("status"), "completed")
+	has(t, lead.diff(team).pick("diff", "label"), "+ONE", "+TEN", "Public")
+}
+
+func TestATeammateBuildsOnlyOnAttemptsThatHaveEnded(t *testing.T) {
+	r, lead, team := editRig(t, setup{})
+	author := r.hire(lead, team, "author", "operations", editing)
+	author.edit("one", "ONE")
+	author.answer("done")
+	r.hire(lead, team, "tester", "operations", editing, "workspace_from", "author").answer("done")
+	lead.result(team, "tester")
+	lead.tell(team, "author", "more")
+	r.started().edit("ten", "half")
+	is(t, r.hire(lead, team, "reviewer", "workspace_from", "tester").poem(), "ONE 2 3 4 5 6 7 8 9 ten")
+}
+
+func TestAMemberThatIsATeamCarriesOnFromItsLastMessage(t *testing.T) {
+	r := start(t, setup{puppets: true, rest: agreeable(t).as("scripted"), files: map[string]string{
+		"work/poem.txt": poem, "teams/crew.yaml": "members: [{name: w, operations: [read, edit]}]\nplan: [{id: inner, task: Edit}]\n",
+	}})
+	lead := r.lead()
+	team := lead.team()
+	lead.call("team_add", "team_id", team, "name", "crew", "team", "crew")
+	for _, word := range []string{"one", "ten"} {
+		lead.tell(team, "crew", "shout")
+		inner := r.job("inner")
+		inner.edit(word, strings.ToUpper(word))
+		inner.answer("done")
+		r.job("synthesis").answer("done")
+		lead.result(team, "crew")
+		is(t, r.navrad("apply", team, "crew").code, 0)
+	}
+	has(t, lead.diff(team, "teammate", "crew").at("diff"), "+ONE", "+TEN")
+	is(t, strings.Fields(read(t, r.dir, "work/poem.txt")), "[ONE 2 3 4 5 6 7 8 9 TEN]")
+}
+
+func TestAPatchInPartOfARepositorySaysHowGitTakesIt(t *testing.T) {
+	r, lead, team := editRig(t, setup{})
+	is(t, run(t, exec.Command("git", "init", "-q", r.dir)).code, 0)
+	r.hire(lead, team, "w", "operations", editing).edit("one", "ONE")
+	diff := lead.diff(team, "teammate", "w")
+	has(t, diff.at("notes"), "--directory=work")
+	gitApply(t, r.dir, diff.at("diff").String(), "--directory=work")
+	has(t, read(t, r.dir, "work/poem.txt"), "ONE")
 }

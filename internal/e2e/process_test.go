@@ -127,9 +127,11 @@ func TestContainersEndWithoutTheDaemonAndItsSuccessorCleansUp(t *testing.T) {
 		return podman.Run(t, "ps", "--format", `{{index .Labels "navra.team"}}`) == long
 	})
 	lead = connect(t, in.serve().url, token)
-	is(t, podman.Leftovers(t), "[]")
-	is(t, lead.result(long, "w").pick("status", "reason"), "failed lost")
+	is(t, lead.result(brief, "w").pick("status", "reason"), "failed timeout")
+	is(t, lead.member(long, "w").pick("status", "detail"), "working running")
 	is(t, lead.call("team_bb_read", "team_id", long, "key", "k").at("value"), "acknowledged")
+	is(t, in.ok("stop", long), long)
+	eventually(t, "no container is left", func() bool { return len(podman.Leftovers(t)) == 0 })
 }
 
 func TestWithoutPodmanTheDaemonFallsBackLoudlyOrRefuses(t *testing.T) {

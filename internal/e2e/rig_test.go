@@ -106,7 +106,9 @@ func configure(t testing.TB, dir, server string, s setup) *config.Config {
 	t.Helper()
 	write(t, filepath.Join(dir, "work/src/auth.go"), "package auth\n\nfunc Check(password string) bool { return password == \"hunter2\" }\n")
 	for name, text := range s.files {
-		write(t, filepath.Join(dir, name), text)
+		if write(t, filepath.Join(dir, name), text); filepath.Ext(name) == ".key" {
+			must(t, os.Chmod(filepath.Join(dir, name), 0o600))
+		}
 	}
 	text := fmt.Sprintf("[server]\ntcp = \"127.0.0.1:0\"\nstate_dir = \"state\"\n%s\n[workspace]\nroots = [\"work\"]\n%s\n%s", server, s.workspace, s.rest)
 	if _, err := os.Stat(filepath.Join(dir, "core")); err == nil {

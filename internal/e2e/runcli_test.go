@@ -129,7 +129,18 @@ func TestADaemonForOneJobKeepsToThatJob(t *testing.T) {
 	receive(t, turns)
 	daemon.end(syscall.SIGKILL)
 
-	// It does not resume the stored run, and a second command does not depend on it.
+	// A command leaves the stored run to the next daemon.
+	wait := background(t, in.command("run", "--flow", "one", "beside"))
+	beside := receive(t, turns)
+	has(t, beside.task(), "beside")
+	beside.reply <- says("answered")
+	is(t, wait().code, 0)
+	daemon = in.serve()
+	receive(t, turns).reply <- says("at last")
+	is(t, connect(t, daemon.url, token).call("flow_result", "flow_id", "run-1").at("output"), "at last")
+	daemon.end(syscall.SIGTERM)
+
+	// A second command does not depend on the first, whose run ends with it.
 	first := in.command("run", "--flow", "one", "first")
 	waitFirst := background(t, first)
 	has(t, receive(t, turns).task(), "first")
@@ -140,13 +151,9 @@ func TestADaemonForOneJobKeepsToThatJob(t *testing.T) {
 	second.reply <- says("answered")
 	is(t, waitSecond().stdout, "answered\n")
 
-	// The next daemon resumes the stored run, but not the one whose command was killed.
-	lead := connect(t, in.serve().url, token)
-	resumed := receive(t, turns)
-	has(t, resumed.task(), "stored")
-	resumed.reply <- says("at last")
-	is(t, lead.call("flow_result", "flow_id", "run-1").at("output"), "at last")
-	has(t, in.run("result", "run-2").stderr, "failed", "shut down")
+	in.serve()
+	eventually(t, "the first run has failed", func() bool { return strings.Contains(in.run("result", "run-2").stderr, "shut down") })
+	is(t, len(turns), 0)
 }
 
 func TestRunDrawsATableAndAsksOnATerminal(t *testing.T) {

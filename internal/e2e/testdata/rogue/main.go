@@ -28,6 +28,12 @@ func main() {
 		signal.Ignore(syscall.SIGTERM)
 		announce()
 		time.Sleep(5 * time.Minute)
+	case "flood":
+		mebibyte := bytes.Repeat([]byte(strings.Repeat("x", 1023)+"\n"), 1024)
+		for range 256 {
+			os.Stdout.Write(mebibyte)
+		}
+		announce()
 	case "core":
 		core := os.Getenv("NAVRA_COGNITIVE_CORE")
 		text, _ := os.ReadFile(core + "/personas/pirate.yaml")
