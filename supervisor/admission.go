@@ -156,6 +156,7 @@ func (tx *txn) spawn(t *team, work func()) {
 	count(1)
 	s := tx.Supervisor
 	s.busy.Go(func() {
+		s.Ping() // so that this txn's records are queued first
 		work()
 		s.apply(func(*txn) {
 			if count(-1); t.root.Upload != nil {
