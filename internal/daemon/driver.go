@@ -72,11 +72,8 @@ func (d *Daemon) podmanOptions(cfg *config.Config) podman.Options {
 	server := cfg.Server
 	opts := podman.Options{
 		Instance: d.registry.Store.Instance(), Image: server.AgentImage, Network: server.ContainerNetwork,
-		SocketDir: d.state.gatewayDir(), SocketName: gatewaySocket,
+		SocketDir: d.state.gatewayDir(), SocketName: gatewaySocket, AgentDir: d.state.agentDir(),
 		Limits: server.Limits(), RequireIsolation: server.RequireIsolation,
-	}
-	if len(cfg.Images) > 0 {
-		opts.AgentDir = d.state.agentDir()
 	}
 	// An agent has no certificates to trust, so with TLS it must use the socket.
 	if ip := d.Addr.IP; d.tls == nil && (ip.IsUnspecified() || ip.Equal(net.IPv4(127, 0, 0, 1))) {

@@ -78,7 +78,7 @@ func (e *Engine) Driver(ctx context.Context, options Options) (*Driver, error) {
 		return nil, err
 	}
 	e.proven = true
-	if options.AgentDir != "" {
+	if options.AgentDir != "" && d.isolation.Exec { // otherwise the image holds some other agent
 		if err := d.supply(ctx); err != nil {
 			return nil, fmt.Errorf("copy the agent out of image %s: %w", options.Image, err)
 		}
