@@ -7,6 +7,7 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/config"
+	"navrad/internal/store"
 )
 
 // hiddenName stands for a name that a labelled caller chose.
@@ -66,23 +67,32 @@ func (c *Call) End(ctx context.Context) error {
 	if seen == (ifc.Label{}) || c.caller.operator {
 		return nil
 	}
+	var latest *store.Commit // a concurrent call may have queued this rise
 	c.s.apply(func(tx *txn) {
-		switch a := c.caller.attempt; {
-		case tx.stamp(c).Covers(seen):
-		case a != nil:
+		if a := c.caller.attempt; a != nil {
 			tx.taint(a.member, seen)
+			latest = &a.member.raised
+			return
+		}
+		account := tx.accountOf(c.caller.Claims.ID)
+		switch latest = &account.raised; {
+		case tx.stamp(c).Covers(seen):
+			return
 		case c.team != nil:
 			root := c.team.root
 			root.LeadLabel = root.LeadLabel.Join(seen)
 			tx.save(root, &root.Team)
 		default:
-			account := tx.accountOf(c.caller.Claims.ID)
 			account.Label = account.Label.Join(seen)
 			tx.records = append(tx.records, &account.Account)
 		}
+		tx.marks = append(tx.marks, latest)
 	})
-	// The last write of all, since a concurrent call may have queued this rise.
-	return c.s.opts.Store.Wait(ctx, c.s.opts.Store.Write())
+	// It waits for nothing later, so that reads go on while the disk is full.
+	c.s.mu.Lock()
+	commit := *latest
+	c.s.mu.Unlock()
+	return c.s.opts.Store.Wait(ctx, commit)
 }
 
 func (tx *txn) taint(m *member, label ifc.Label) {
@@ -91,6 +101,7 @@ func (tx *txn) taint(m *member, label ifc.Label) {
 	}
 	m.Label = m.Label.Join(label)
 	tx.save(m.team, &m.Member)
+	tx.marks = append(tx.marks, &m.raised)
 	tx.emit(m.team, event("label.raised", "", m.Name, m.Label.String()))
 }
 

@@ -27,6 +27,7 @@ type account struct {
 	teams    []*team
 	reserved int // tokens set aside for model calls in flight
 	revoked  bool
+	raised   store.Commit // the latest rise of any of its lead's labels
 }
 
 // team is a node of a tree. Its counters cover all the teams below it too.
@@ -77,6 +78,7 @@ type member struct {
 	last     store.Attempt // the one whose result stands, if LastEnded is set
 	overhead int           // the tokens in its last job's first prompt, apart from the task
 	givenTo  []string      // the identities of the leads that have had that result
+	raised   store.Commit  // the latest rise of its label
 }
 
 // link adds a team to the tree.

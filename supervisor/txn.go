@@ -17,7 +17,8 @@ type txn struct {
 
 	records []store.Record
 	saved   map[store.Record]bool
-	trees   []*team // the roots of the teams that changed
+	trees   []*team         // the roots of the teams that changed
+	marks   []*store.Commit // to be set to its commit
 	events  []store.Event
 }
 
@@ -46,6 +47,9 @@ func (tx *txn) locked(do func(*txn) error) (store.Commit, error) {
 	commit := tx.opts.Store.Write(tx.records...)
 	for _, root := range tx.trees {
 		root.commit = commit
+	}
+	for _, mark := range tx.marks {
+		*mark = commit
 	}
 	return commit, err
 }
