@@ -46,7 +46,7 @@ func (d *Door) once(ctx context.Context, caller supervisor.Caller, call *supervi
 	defer unlock()
 	// A first call whose client hung up may have left its receipt in the queue.
 	if err := d.store.Wait(ctx, d.store.Write()); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("nothing was done: %w", err)
 	}
 	first, err := d.store.Receipt(ctx, receipt.Caller, receipt.Key)
 	switch repeated := err == nil && first.Digest == receipt.Digest; {
