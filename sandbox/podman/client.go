@@ -154,6 +154,19 @@ func (c *client) await(ctx context.Context) error {
 	}
 }
 
+// onceUp makes a call, and if nothing listens waits for the service and makes it
+// again. Otherwise a restart of a second could fail a whole queue of starts.
+func (c *client) onceUp(ctx context.Context, call func() error) error {
+	err := call()
+	if op, ok := errors.AsType[*net.OpError](err); !ok || op.Op != "dial" {
+		return err
+	}
+	if gaveUp := c.await(ctx); gaveUp != nil {
+		return fmt.Errorf("the Podman service does not answer: %w", errors.Join(err, gaveUp))
+	}
+	return call()
+}
+
 func atLeast(version string, major, minor int) bool {
 	var a, b int
 	_, err := fmt.Sscanf(version, "%d.%d", &a, &b)

@@ -53,7 +53,7 @@ func (d *Driver) launch(ctx context.Context, c *container, config containerSpec,
 		}
 	}
 	for _, step := range []func() error{
-		func() error { return d.create(steady, config) },
+		func() error { return d.api.onceUp(ctx, func() error { return d.create(steady, config) }) },
 		func() error { return c.initialise(steady) },
 		func() (err error) { out, err = d.api.attach(steady, c.name, "stdout", "stderr"); return err },
 		func() (err error) { fed, err = c.feed(steady, stdin); return err },
