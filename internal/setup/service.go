@@ -88,7 +88,12 @@ func (in *installer) image() error {
 	}
 	ctx, cancel := context.WithTimeout(in.ctx, commandTimeout)
 	defer cancel()
-	engine, err := podman.Connect(ctx, cmp.Or(cfg.Server.PodmanSocket, in.user.runtimeDir()+"/podman/podman.sock"), "", zap.NewNop())
+	socket := cmp.Or(cfg.Server.PodmanSocket, in.user.runtimeDir()+"/podman/podman.sock")
+	engine, err := podman.Connect(ctx, socket, "", zap.NewNop())
+	for errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil { // its first start lays out its storage
+		fmt.Fprintln(in.Progress, "setup: waiting for Podman")
+		engine, err = podman.Connect(ctx, socket, "", zap.NewNop())
+	}
 	if err != nil {
 		return err
 	}

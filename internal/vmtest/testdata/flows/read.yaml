@@ -1,0 +1,4 @@
+kind: dag
+name: read
+tasks:
+  - {id: read, mandate: Read the greeting.}

@@ -1,0 +1,37 @@
+# A scripted stand-in for a model. The tool calls really run.
+scripts:
+  - when: Plan the work
+    replies:
+      - content: '[{"id": "shout", "member": "developer", "task": "Write it in capitals."}]'
+
+  - when: Write the final answer
+    replies:
+      - content: "{{task}}"
+
+  - when: Your task (read)
+    replies:
+      - tool_calls: [{name: file_read, arguments: {path: greeting.txt}}]
+      - content: "{{result.content}}"
+
+  - when: Your task (shout)
+    replies:
+      - tool_calls: [{name: exec_run, arguments: {command: [sh, -c, "tr a-z A-Z <greeting.txt >shout.txt"]}}]
+      - content: "{{result}}"
+
+  - when: Your task (limits)
+    replies:
+      - tool_calls: [{name: exec_run, arguments: {command: [sh, limits.sh], timeout_secs: 200}}]
+      - content: "{{result.stdout}}{{result.stderr}}"
+
+  - when: Your task (memory)
+    replies:
+      - tool_calls: [{name: exec_run, arguments: {command: [cat, /sys/fs/cgroup/memory.max]}}]
+      - content: "{{result.stdout}}"
+
+  # /tmp lasts as long as the container. Each new daemon begins the delay again.
+  - when: Your task (patient)
+    replies:
+      - tool_calls: [{name: exec_run, arguments: {command: [sh, -c, "cat /proc/sys/kernel/random/uuid >>/tmp/mark; cp /tmp/mark ."]}}]
+      - delay: 45s
+        tool_calls: [{name: exec_run, arguments: {command: [cat, /tmp/mark]}}]
+      - content: "{{result.stdout}}"
