@@ -1,13 +1,13 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"go.uber.org/zap"
 
-	"navrad/blackboard"
 	"navrad/internal/chat"
 	"navrad/internal/model"
 	"navrad/internal/store"
@@ -55,7 +55,7 @@ func (tx *txn) resume(a *attempt) {
 // adopt finds the sandbox that an earlier daemon started for a. It keeps trying
 // while the driver fails, for as long as the attempt lives.
 func (s *Supervisor) adopt(alive context.Context, a *attempt) (sandbox.Sandbox, error) {
-	if err := s.recollect(s.staying, a); err != nil {
+	if err := s.recollect(s.staying, alive, a); err != nil {
 		s.opts.Log.Warn("could not read all of an attempt's past", zap.String("teammate", a.member.subject()), zap.Error(err))
 	}
 	for {
@@ -80,15 +80,15 @@ func (s *Supervisor) adopt(alive context.Context, a *attempt) (sandbox.Sandbox, 
 }
 
 // recollect gives a what the last daemon knew of it only in memory, from its transcript.
-func (s *Supervisor) recollect(ctx context.Context, a *attempt) error {
+func (s *Supervisor) recollect(ctx, alive context.Context, a *attempt) error {
 	db := s.opts.Store
 	task, taskErr := db.Text(ctx, a.AttemptID, store.Task)
 	turns, turnsErr := db.Transcript(ctx, a.AttemptID)
-	findings, findingsErr := db.Entry(ctx, a.member.team.ID, blackboard.FindingsKey(a.member.Name))
-	if errors.Is(findingsErr, store.ErrNotFound) {
-		findingsErr = nil
-	}
-	a.settings.Models.Refresh(ctx)
+	findings, findingsErr := db.Text(ctx, a.AttemptID, store.Output)
+	patience, cancel := context.WithCancel(alive)
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	s.expectModel(patience, a, a.Model)
 	s.apply(func(tx *txn) {
 		var conversation []chat.Message
 		for i, turn := range turns {
@@ -105,9 +105,7 @@ func (s *Supervisor) recollect(ctx context.Context, a *attempt) error {
 		if a.conversation == nil {
 			a.conversation = conversation
 		}
-		if a.Published && a.findings == "" {
-			a.findings = findings.Value
-		}
+		a.findings = cmp.Or(a.findings, findings)
 		a.task, a.taskTokens, a.kind = task, estimate(task), model.Kind(task)
 
 		// It keeps its model, unless that has left the config.

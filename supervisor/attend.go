@@ -151,7 +151,7 @@ func (s *Supervisor) launch(alive context.Context, a *attempt) (sandbox.Sandbox,
 		return nil, err
 	}
 	if a.Calls > 0 && a.task == "" { // it was between two sandboxes at a restart
-		if err := s.recollect(ctx, a); err != nil {
+		if err := s.recollect(ctx, alive, a); err != nil {
 			return nil, err
 		}
 	}

@@ -38,8 +38,8 @@ func (c *Call) Publish(ctx context.Context, key, value string) (Published, error
 			return Published{}, err
 		}
 		if author != leadName && key == blackboard.FindingsKey(author) {
-			a.findings, a.Published = value, true
-			tx.save(t, &a.Attempt)
+			a.findings = value
+			tx.write(t, store.Text{AttemptID: a.AttemptID, Kind: store.Output, Body: value}) // its other tasks share the key
 		}
 		tx.write(t, store.Entry{Entry: entry, Team: t.ID, Value: value})
 		return Published{Key: key, Seq: entry.Seq}, nil

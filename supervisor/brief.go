@@ -34,7 +34,7 @@ func (s *Supervisor) brief(ctx context.Context, a *attempt) (sandbox.Spec, error
 	if err != nil {
 		return sandbox.Spec{}, err
 	}
-	a.settings.Models.Refresh(ctx)
+	s.expectModel(ctx, a, m.Model)
 	kind, size := model.Kind(work.Task), estimate(work.Task)
 	if _, err := s.transact(func(tx *txn) error {
 		a.task, a.taskTokens, a.kind = work.Task, size, kind
@@ -214,6 +214,12 @@ func unanswered(reply chat.Message) []chat.Message {
 
 // modelError is a failure that a lead should put down to the model.
 type modelError struct{ error }
+
+func (s *Supervisor) expectModel(ctx context.Context, a *attempt, name string) {
+	need := model.Need{Name: name}
+	s.apply(func(*txn) { need.Locality = a.member.locality() })
+	a.settings.Models.Expect(ctx, need)
+}
 
 // chooseModel pins a to a model that its teammate's label and locality allow.
 func (tx *txn) chooseModel(a *attempt) error {

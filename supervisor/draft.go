@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -89,7 +90,7 @@ func (s *Supervisor) prepare(ctx context.Context, a *attempt) error {
 		return err
 	}
 	// One that is dirty is kept even if it is stale: its patch lacks some of its work.
-	if d == nil || !d.Dirty && (d.spoilt || d.Inherited != past.digest) {
+	if d == nil || !d.Dirty && (d.spoilt || d.Inherited != past.digest || d.Rules != s.rules()) {
 		if d, err = s.plant(ctx, a, past); err != nil {
 			return err
 		}
@@ -118,7 +119,7 @@ func (s *Supervisor) plant(ctx context.Context, a *attempt, past lineage) (*draf
 	}
 	d := &draft{member: m, Patch: store.Patch{
 		ID: a.patchID(), Name: fmt.Sprintf("the changes of %q", m.Name), Team: m.team.ID, Member: m.ID, Workspace: m.team.home(),
-		Clearance: m.Clearance, Chain: past.chain, Inherited: past.digest, Tree: token.NewID(),
+		Clearance: m.Clearance, Rules: s.rules(), Chain: past.chain, Inherited: past.digest, Tree: token.NewID(),
 	}}
 	if a.job != nil && a.job.Task.ID != "" {
 		d.Name = fmt.Sprintf("the changes of task %q", a.job.Task.ID)
@@ -147,12 +148,14 @@ func (s *Supervisor) plant(ctx context.Context, a *attempt, past lineage) (*draf
 func (s *Supervisor) onBase(
 	ctx context.Context, t *team, r *run, clearance ifc.Confidentiality, earlier []store.Patch, use func(worktree.Snapshot) error,
 ) (worktree.Snapshot, error) {
-	if at := slices.IndexFunc(earlier, func(p store.Patch) bool { return p.Clearance == clearance }); at >= 0 {
+	rules := s.rules()
+	if at := slices.IndexFunc(earlier, func(p store.Patch) bool { return p.Clearance == clearance && p.Rules == rules }); at >= 0 {
 		if err := use(earlier[at].Base); !errors.Is(err, fs.ErrNotExist) {
 			return earlier[at].Base, err
 		}
 	}
-	if base, ok := s.pin(r, clearance, nil); ok {
+	kind := clearance.String() + " " + rules
+	if base, ok := s.pin(r, kind, nil); ok {
 		if err := use(base); !errors.Is(err, fs.ErrNotExist) {
 			return base, err
 		}
@@ -166,23 +169,30 @@ func (s *Supervisor) onBase(
 	if err != nil {
 		return base, err
 	}
-	if first, ok := s.pin(r, clearance, &base); ok {
+	if first, ok := s.pin(r, kind, &base); ok {
 		base = first
 	}
 	return base, use(base)
 }
 
-// pin returns the snapshot that r's tasks start from, which is offer if it had none.
-func (s *Supervisor) pin(r *run, clearance ifc.Confidentiality, offer *worktree.Snapshot) (base worktree.Snapshot, ok bool) {
+// rules identifies the config's label rules. A snapshot that was taken under
+// others may hold a file that is now labelled.
+func (s *Supervisor) rules() string {
+	workspace := s.live().Config.Workspace
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q", workspace.Roots, workspace.Labels)))
+}
+
+// pin returns the snapshot of a kind that r's tasks start from, which is offer if it had none.
+func (s *Supervisor) pin(r *run, kind string, offer *worktree.Snapshot) (base worktree.Snapshot, ok bool) {
 	s.apply(func(tx *txn) {
 		if !r.open() {
 			return
 		}
-		if base, ok = r.Bases[clearance]; !ok && offer != nil {
+		if base, ok = r.Bases[kind]; !ok && offer != nil {
 			if r.Bases == nil {
-				r.Bases = map[ifc.Confidentiality]worktree.Snapshot{}
+				r.Bases = map[string]worktree.Snapshot{}
 			}
-			r.Bases[clearance] = *offer
+			r.Bases[kind] = *offer
 			tx.save(r.team, &r.Run)
 		}
 	})

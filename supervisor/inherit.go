@@ -176,7 +176,7 @@ func (s *Supervisor) combine(ctx context.Context, t *team, id string, heads []st
 		return c, err
 	}
 	clearance := slices.MaxFunc(past.bases, func(a, b store.Patch) int { return cmp.Compare(a.Clearance, b.Clearance) }).Clearance
-	c.record = store.Patch{ID: id, Name: "the changes of " + id, Team: t.ID, Workspace: t.home(), Clearance: clearance, Label: past.label, SavedAt: time.Now()}
+	c.record = store.Patch{ID: id, Name: "the changes of " + id, Team: t.ID, Workspace: t.home(), Clearance: clearance, Rules: s.rules(), Label: past.label, SavedAt: time.Now()}
 	c.text.ID = id
 	var skipped []worktree.Conflict
 	if c.record.Base, err = s.onBase(ctx, t, nil, clearance, past.bases, func(base worktree.Snapshot) (err error) {

@@ -53,7 +53,9 @@ func (c *Call) Holds() (label ifc.Label) {
 		if label = tx.stamp(c); c.caller.attempt != nil {
 			return
 		}
-		for _, t := range tx.accountOf(c.caller.Claims.ID).teams {
+		account := tx.accountOf(c.caller.Claims.ID)
+		label = label.Join(account.Pruned)
+		for _, t := range account.teams {
 			label = label.Join(t.LeadLabel)
 		}
 	})

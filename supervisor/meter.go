@@ -43,14 +43,14 @@ type Completion struct {
 // error is emit's or a *chat.Error.
 func (s *Supervisor) Complete(ctx context.Context, caller Caller, req chat.Request, emit func(model string, d chat.Delta) error) (Completion, error) {
 	if caller.attempt == nil {
-		return Completion{}, refusal("a lead token has no model: only teammates call /v1, so send the work with team_message")
+		return Completion{}, s.refuse(caller, refusal("a lead token has no model: only teammates call /v1, so send the work with team_message"))
 	}
 	call := &modelCall{caller: caller, attempt: caller.attempt, request: req, estimate: req.Estimate()}
 	if err := s.await(ctx, &call.attempt.changed, call.clear); err != nil {
-		if s.apply(call.leave); ctx.Err() == nil {
-			s.opts.Metrics.Refusals.WithLabelValues("model").Inc()
+		if s.apply(call.leave); ctx.Err() != nil {
+			return Completion{}, err
 		}
-		return Completion{}, err
+		return Completion{}, s.refuse(caller, err)
 	}
 
 	callCtx, cancel := context.WithCancel(ctx)
@@ -77,6 +77,14 @@ func (s *Supervisor) Complete(ctx context.Context, caller Caller, req chat.Reque
 		call.leave(tx)
 	}))
 	return Completion{Model: call.model.Name, Reply: reply}, err
+}
+
+// refuse counts and audits a call that never reached a model.
+func (s *Supervisor) refuse(c Caller, why error) error {
+	if s.opts.Metrics.Refusals.WithLabelValues("model").Inc(); s.opts.Store.Err() == nil {
+		s.opts.Store.Write(store.Event{At: time.Now(), Kind: "model.refused", Team: c.Claims.Team, Actor: c.Claims.Subject, Detail: why.Error()})
+	}
+	return why
 }
 
 var errAway = &chat.Error{Status: http.StatusServiceUnavailable, Code: chat.CodeBusy, Message: ErrClosing.Error()}

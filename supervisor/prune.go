@@ -30,12 +30,16 @@ func (tx *txn) prune() {
 				return false
 			}
 			tx.emit(t, event("team.pruned", "", "", ""))
+			account.Pruned = account.Pruned.Join(t.LeadLabel)
+			tx.save(t, &account.Account)
 			tx.forget(t)
 			t.pruned = true
 			return true
 		})
 	}
-	tx.records = append(tx.records, store.Expire(before, tx.now.Add(-seconds(server.KeepAuditSecs)))...)
+	// An attempt may repeat a call for as long as any team can live.
+	receipts := tx.now.Add(-seconds(max(server.KeepFinishedSecs, tx.live().Config.Budget.Ceiling.TimeoutSecs)))
+	tx.records = append(tx.records, store.Expire(receipts, tx.now.Add(-seconds(server.KeepAuditSecs)))...)
 }
 
 // finishedAt is when t was shut down or timed out, whichever is first.

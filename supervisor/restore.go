@@ -3,8 +3,9 @@ package supervisor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+
+	"go.uber.org/zap"
 
 	"navrad/internal/store"
 	"navrad/supervisor/taskboard"
@@ -49,9 +50,12 @@ func (s *Supervisor) restore(ctx context.Context) error {
 			s.boxes[a.Token.ID] = true
 		}
 	}
-	// Before anything starts, so that no attempt has two sandboxes.
-	if err := s.reap(ctx); err != nil {
-		return fmt.Errorf("remove leftover sandboxes: %w", err)
+	// Before anything starts, so that no attempt has two sandboxes. One that stays
+	// for now can do nothing, since its token is dead.
+	if err := s.reap(ctx); ctx.Err() != nil {
+		return ctx.Err()
+	} else if err != nil {
+		s.opts.Log.Warn("could not remove every leftover sandbox yet", zap.Error(err))
 	}
 
 	s.apply(func(tx *txn) {

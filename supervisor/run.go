@@ -100,7 +100,10 @@ func (tx *txn) begin(c *Call, t *team, req RunRequest, notes ...string) *run {
 			*name = role
 		}
 	}
-	t.standIn = nil // the last run's has that run's label
+	if old := t.standIn; old != nil { // it has the last run's label
+		old.Removed, t.standIn = true, nil
+		tx.save(t, &old.Member)
+	}
 	tx.lastRun++
 	r := tx.linkRun(store.Run{ID: tx.lastRun, Team: t.ID, Procedure: req.Procedure, TokensBefore: t.TokensUsed}, t)
 	r.State = teamrun.State{

@@ -117,11 +117,12 @@ func (t *team) join(record store.Member) *member {
 	if t.lead != nil {
 		t.root.made++
 	}
-	if m.Name == leadName {
+	switch {
+	case m.Removed:
+	case m.Name == leadName:
 		t.standIn = m
-	} else if !m.Removed {
-		t.members = append(t.members, m)
-		if !t.closed() {
+	default:
+		if t.members = append(t.members, m); !t.closed() {
 			t.countAgents(1)
 		}
 	}

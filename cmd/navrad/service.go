@@ -1,8 +1,11 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -60,7 +63,7 @@ func (c *cli) stop() *cobra.Command {
 		}
 		if err != nil {
 			return err
-		} else if len(teams) == 0 {
+		} else if len(teams) == 0 && !in.json {
 			in.remark("No team was open.")
 		}
 		return in.show(map[string][]string{"stopped": teams}, strings.Join(teams, "\n"))
@@ -70,6 +73,16 @@ func (c *cli) stop() *cobra.Command {
 // drain runs a daemon only to stop what the last one left. It needs no model and
 // no upstream server, and so none of their keys.
 func drain(in invocation) ([]string, error) {
+	again := exec.CommandContext(in.ctx, "/proc/self/exe", "stop", "--all", "--json", "--config", in.cfg.Path)
+	if again.Stderr = in.err; in.state().AsOwnerCommand(again) {
+		var done struct{ Stopped []string }
+		out, err := again.Output()
+		if err != nil {
+			return nil, fmt.Errorf("stop them as the service's user: %w", err)
+		}
+		err = json.Unmarshal(out, &done)
+		return done.Stopped, err
+	}
 	if err := in.state().CheckOwner(); err != nil {
 		return nil, err
 	}

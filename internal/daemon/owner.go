@@ -4,7 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
+	"os/user"
 	"path/filepath"
+	"strconv"
 	"syscall"
 )
 
@@ -30,6 +33,22 @@ func (d StateDir) AsOwner(do func() error) (err error) {
 		return fmt.Errorf("%s belongs to user %d, so run this as that user: %w", d, uid, err)
 	}
 	return do()
+}
+
+// AsOwnerCommand makes cmd run wholly as the state's owner, with that user's
+// Podman. It reports false, and does nothing, unless this process is root's and
+// the state is another user's.
+func (d StateDir) AsOwnerCommand(cmd *exec.Cmd) bool {
+	uid, gid := d.owner()
+	if os.Geteuid() != 0 || uid == 0 {
+		return false
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}}
+	cmd.Dir, cmd.Env = "/", []string{"PATH=" + os.Getenv("PATH"), "STATE_DIRECTORY=" + string(d), fmt.Sprint("XDG_RUNTIME_DIR=/run/user/", uid)}
+	if account, err := user.LookupId(strconv.Itoa(uid)); err == nil {
+		cmd.Env = append(cmd.Env, "HOME="+account.HomeDir)
+	}
+	return true
 }
 
 // owner returns the owner of the database, or else of the nearest folder above it that exists.

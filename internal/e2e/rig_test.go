@@ -64,6 +64,7 @@ type setup struct {
 	tools      bool   // allow an image with a shell, named tools
 	toolsImage string // more lines for it
 	workspace  string // lines for [workspace]
+	durable    bool   // and they outlive the daemon
 	puppets    bool   // the test itself plays the teammates
 }
 
@@ -76,6 +77,7 @@ type rig struct {
 	logs    *observer.ObservedLogs
 	podman  *podmantest.Service
 	puppets chan *puppet
+	boxes   *sync.Map // of durable puppets, by attempt
 }
 
 func start(t *testing.T, s setup) *rig {
@@ -95,6 +97,9 @@ func start(t *testing.T, s setup) *rig {
 	}
 	if s.puppets {
 		r.puppets = make(chan *puppet, 1000)
+	}
+	if s.durable {
+		r.boxes = lastingBoxes(t)
 	}
 	r.boot()
 	t.Cleanup(func() { must(t, r.daemon.Close()) })
@@ -136,6 +141,9 @@ func (r *rig) boot() {
 	opts := daemon.Options{Getenv: getenv, Log: zap.New(core), Reread: func() (*config.Config, error) { return config.Load(r.cfg.Path, getenv) }}
 	if r.puppets != nil {
 		opts.Driver = inprocess.New(r.puppetry, "unix://"+r.state().GatewaySocket(), "")
+	}
+	if r.boxes != nil {
+		opts.Driver = durableDriver{opts.Driver, r.boxes}
 	}
 	d, err := daemon.Start(r.t.Context(), r.cfg, opts)
 	must(r.t, err)

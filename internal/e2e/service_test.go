@@ -134,11 +134,13 @@ func TestMetricsAndAuditCoverTheWorkAndHoldNoSecret(t *testing.T) {
 	busy := r.hire(lead, team, "busy")
 	lead.assign(team, "queued", "work")
 	is(t, done.ask("too late").status, 401)
+	is(t, lead.ask("hi").status, 403)
+	lead.refused("no_such_tool")
 
 	_, metrics := get(t, web, r.url()+"/metrics", "")
 	has(t, metrics, `navra_attempts_total{outcome="done"} 1`, `navra_attempts_total{outcome="crashed"} 1`, "navra_queue_depth 1\n", "navra_slots_in_use 1\n",
 		"navra_queue_wait_seconds_count 3", "navra_spawn_seconds_count ", `navra_tokens_total{kind="prompt",model="scripted"} 100`,
-		`navra_refusals_total{kind="tool"} 1`, `navra_refusals_total{kind="request"} 1`, `navra_tool_calls_total{tool="team_add"} 4`)
+		`navra_refusals_total{kind="tool"} 2`, `navra_refusals_total{kind="model"} 1`, `navra_refusals_total{kind="request"} 1`, `navra_tool_calls_total{tool="team_add"} 4`)
 	sandbox := &http.Client{Transport: unixsock.Transport(r.state().GatewaySocket())}
 	for token, want := range map[string]int{"": 401, busy.token: 403, lead.token: 200} {
 		status, _ := get(t, sandbox, "http://navrad/metrics", token)
@@ -149,7 +151,7 @@ func TestMetricsAndAuditCoverTheWorkAndHoldNoSecret(t *testing.T) {
 	_, metrics = get(t, web, r.url()+"/metrics", "")
 	has(t, metrics, "navra_queue_depth 0\n", "navra_sandboxes 0\n")
 	audit := r.navrad("audit").stdout
-	has(t, audit, "token.created", "teammate.added", "tool.called", "tool.refused", "request.refused")
+	has(t, audit, "token.created", "teammate.added", "tool.called", "tool.refused", "request.refused", "model.refused", "no_such_tool")
 	for _, secret := range []string{"sk-test-key", lead.token[len(lead.token)-40:], done.token[len(done.token)-40:]} {
 		lacks(t, audit+metrics+fmt.Sprint(r.logs.All()), secret)
 	}
@@ -247,7 +249,7 @@ func TestAPersonWorksInACheckoutThatTheServiceCannotRead(t *testing.T) {
 	}
 	person := as(personID, "home", serviceID)
 	has(t, person.run("run", "go").stderr, "belongs to another user")
-	as(serviceID, "").serve()
+	daemon := as(serviceID, "").serve()
 	has(t, as(strangerID, "").run("approve").stderr, "member of its group")
 
 	answer := person.ok("run", "--write", "Fix the poem")
@@ -263,4 +265,24 @@ func TestAPersonWorksInACheckoutThatTheServiceCannotRead(t *testing.T) {
 	must(t, err)
 	is(t, info.Sys().(*syscall.Stat_t).Uid, personID)
 	has(t, person.ok("audit"), "operator.read_patch")
+
+	// With the service down, root acts as its user.
+	team := connect(t, daemon.url, person.ok("token", "create", "me")).team()
+	daemon.end(syscall.SIGTERM)
+	is(t, as(0, "").ok("stop", "--all"), team)
+	is(t, run(t, exec.Command("find", filepath.Join(dir, "state"), "-user", "root")).stdout, "")
+}
+
+func TestAStricterLabelReachesAPrivateWorkspace(t *testing.T) {
+	r, lead, team := editRig(t, setup{})
+	p := r.hire(lead, team, "w", "operations", editing)
+	p.call("file_write", "path", "mine.txt", "content", "kept")
+	p.answer("done")
+	lead.result(team, "w")
+	rewrite(t, r.dir, `"customers/**"`, `"customers/**", "poem.txt"`)
+	is(t, r.navrad("reload").code, 0)
+	lead.tell(team, "w", "again")
+	files := r.started().call("file_tree")
+	has(t, files, "mine.txt")
+	lacks(t, files, "poem.txt")
 }

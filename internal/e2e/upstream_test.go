@@ -102,3 +102,16 @@ func TestAnUpstreamServerThatIsDownTakesNothingDown(t *testing.T) {
 	r.hire(lead, team, "w").answer("fine")
 	is(t, lead.result(team, "w").at("output"), "fine")
 }
+
+func TestALeadStillHoldsWhatItReadInAPrunedTeam(t *testing.T) {
+	section, dir := notesServer(t, "notes", "")
+	r := start(t, setup{files: labelledFiles, server: "keep_finished_secs = 1", rest: section + agreeable(t).as("scripted")})
+	lead := r.leadWith(token.Claims{Clearance: ifc.Secret})
+	team := lead.team()
+	lead.call("file_read", "team_id", team, "path", ".env")
+	lead.call("team_shutdown", "team_id", team)
+	eventually(t, "it is pruned", func() bool { return len(lead.call("team_list").at("teams").items()) == 0 })
+	r.restart()
+	lead.awaitTool("notes_write_file")
+	has(t, lead.refused("notes_write_file", "path", filepath.Join(dir, "x"), "content", canary), "labelled Secret")
+}

@@ -31,8 +31,8 @@ func (p Parts) mcp() http.Handler {
 			list.Tools = append(list.Tools, tool)
 		}
 	})
-	hooks.AddBeforeCallTool(func(_ context.Context, _ any, req *mcp.CallToolRequest) {
-		if name := req.Params.Name; s.GetTool(name) == nil && p.Door().Has(name) {
+	hooks.AddBeforeCallTool(func(ctx context.Context, _ any, req *mcp.CallToolRequest) {
+		if name := req.Params.Name; s.GetTool(name) == nil && p.Door().Knock(callerOf(ctx), name) {
 			s.AddTool(mcp.NewTool(name), p.callTool)
 		}
 	})

@@ -2,11 +2,13 @@ package model
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"navrad/internal/config"
 )
@@ -52,6 +54,25 @@ func (c *Catalog) Choose(need Need) (Choice, error) {
 	}
 	best, reasons := rank(candidates, skillsFor(need.Task))
 	return Choice{Model: best, Why: why + strings.Join(reasons, "; ")}, nil
+}
+
+// Expect is Refresh for work that has already been accepted. If need cannot be met
+// and Ollama has yet to answer, as just after a boot, it waits a while for that.
+func (c *Catalog) Expect(ctx context.Context, need Need) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	for ctx.Err() == nil {
+		c.Refresh(ctx)
+		models := c.Models()
+		silent := c.discovery != nil && len(models) == 0 || slices.ContainsFunc(models, (*Model).unconfirmed)
+		if _, err := c.Choose(need); err == nil || !silent {
+			return
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+		}
+	}
 }
 
 func named(models []*Model, name string) *Model {

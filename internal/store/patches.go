@@ -27,6 +27,7 @@ type Patch struct {
 	// each patch in Chain. Inherited is a digest of those as they then were.
 	Base      worktree.Snapshot   `json:"base"`
 	Clearance ifc.Confidentiality `json:"clearance"`
+	Rules     string              `json:"rules,omitempty"` // a digest of those that labelled its files
 	Chain     []string            `json:"chain,omitempty"`
 	Inherited string              `json:"inherited,omitempty"`
 

@@ -54,7 +54,8 @@ func (r Revocation) statement() statement {
 type Account struct {
 	Lead   string    `json:"lead"`
 	Label  ifc.Label `json:"label"`
-	Day    string    `json:"day"` // the UTC date that Tokens counts
+	Pruned ifc.Label `json:"pruned,omitzero"` // what it took on in the teams that are gone
+	Day    string    `json:"day"`             // the UTC date that Tokens counts
 	Tokens int       `json:"tokens"`
 }
 
@@ -182,8 +183,7 @@ type Attempt struct {
 	Limits    sandbox.Limits `json:"limits,omitzero"`
 	Pause     bool           `json:"pause,omitempty"` // signals, acted on at its next model call
 	Interrupt bool           `json:"interrupt,omitempty"`
-	Published bool           `json:"published,omitempty"` // the entry under its findings key is its own
-	Verdict   *Verdict       `json:"verdict,omitempty"`   // while it is being stopped
+	Verdict   *Verdict       `json:"verdict,omitempty"` // while it is being stopped
 
 	Model       string `json:"model,omitempty"`
 	ModelReason string `json:"model_reason,omitempty"`
@@ -227,7 +227,7 @@ const (
 	Output TextKind = "output"
 )
 
-// Text is an attempt's task or output.
+// Text is an attempt's task or output. Until it ends, its output is its findings.
 type Text struct {
 	AttemptID
 	Kind TextKind

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 
-	"navrad/ifc"
 	"navrad/internal/recipe"
 	"navrad/internal/worktree"
 	"navrad/supervisor/taskboard"
@@ -41,8 +40,8 @@ type Run struct {
 	Released   bool `json:"released,omitempty"`
 	Hops       int  `json:"hops,omitempty"`
 
-	// Bases are the snapshots that its tasks start from, by clearance.
-	Bases map[ifc.Confidentiality]worktree.Snapshot `json:"bases,omitempty"`
+	// Bases are the snapshots that its tasks start from, by clearance and rules.
+	Bases map[string]worktree.Snapshot `json:"bases,omitempty"`
 
 	Patch        string `json:"patch,omitempty"` // all its completed tasks' changes
 	FilesChanged int    `json:"files_changed,omitempty"`

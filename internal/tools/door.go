@@ -180,10 +180,31 @@ func (d *Door) Describe(grant token.Grant) []Description {
 	return all
 }
 
-// Has reports whether there is such a tool, for anyone.
-func (d *Door) Has(name string) bool {
+// Knock reports whether there is such a tool, for anyone. If not, it audits the call.
+func (d *Door) Knock(caller supervisor.Caller, name string) bool {
 	_, ok := d.row(name)
+	if !ok {
+		d.audit(store.Event{
+			At: time.Now(), Kind: refused, Team: caller.Claims.Team, Actor: caller.Claims.Subject,
+			Object: clip.Head(name, 80), Detail: "there is no such tool",
+		})
+	}
 	return ok
+}
+
+// The kinds of event that a call makes.
+const (
+	called  = "tool.called"
+	refused = "tool.refused"
+)
+
+func (d *Door) audit(event store.Event) {
+	if event.Kind == refused {
+		d.metrics.Refusals.WithLabelValues("tool").Inc()
+	}
+	if d.store.Err() == nil { // or reads would pile up in memory while the disk is full
+		d.store.Write(event)
+	}
 }
 
 // all is the built-in rows, and those of the upstream servers as they now stand.
@@ -221,22 +242,18 @@ type Request struct {
 // Call runs a tool for caller and returns one JSON object. Its errors are written
 // for the caller to read.
 func (d *Door) Call(ctx context.Context, caller supervisor.Caller, req Request) (json.RawMessage, error) {
-	event := store.Event{At: time.Now(), Kind: "tool.called", Team: caller.Claims.Team, Actor: caller.Claims.Subject, Object: req.Tool}
+	event := store.Event{At: time.Now(), Kind: called, Team: caller.Claims.Team, Actor: caller.Claims.Subject, Object: req.Tool}
 	result, err := d.call(ctx, caller, req, &event)
 	if err != nil {
-		event.Kind, event.Detail = "tool.refused", clip.Head(err.Error(), 200)
+		event.Kind, event.Detail = refused, clip.Head(err.Error(), 200)
 	}
 	if errors.As(err, new(*upstream.ToolError)) {
-		event.Kind, event.Detail = "tool.called", "the server answered with an error" // which is a result
+		event.Kind, event.Detail = called, "the server answered with an error" // which is a result
 	}
-	if d.metrics.ToolCalls.WithLabelValues(req.Tool).Inc(); event.Kind == "tool.refused" {
-		d.metrics.Refusals.WithLabelValues("tool").Inc()
-	}
-	if d.store.Err() == nil { // or reads would pile up in memory while the disk is full
-		d.store.Write(event)
-	}
-	if refused, ok := errors.AsType[refusal](err); ok {
-		return encode(refused.result)
+	d.metrics.ToolCalls.WithLabelValues(req.Tool).Inc()
+	d.audit(event)
+	if declined, ok := errors.AsType[refusal](err); ok {
+		return encode(declined.result)
 	}
 	return result, err
 }
