@@ -96,16 +96,16 @@ func refusal(message string) *chat.Error {
 // clear reports whether the call may go now, and refuses it if it never will.
 func (c *modelCall) clear(tx *txn) (bool, error) {
 	a := c.attempt
-	if err := tx.check(c.caller); errors.Is(err, ErrClosing) {
+	switch err := tx.check(c.caller); {
+	case errors.Is(err, ErrClosing):
 		return false, errAway
-	} else if err != nil {
+	case err != nil:
 		return false, refusal(err.Error())
-	} else if a.noModel != nil {
+	case a.noModel != nil:
 		return false, c.fail(tx, failure(reasonModelError, a.noModel.Error()))
-	} else if a.model == nil {
+	case a.model == nil:
 		return false, nil // it is being adopted
-	}
-	if !c.entered && a.calling {
+	case !c.entered && a.calling:
 		return false, nil // a slot is for one request at a time
 	}
 	if !c.entered && a.Calls == 0 && a.job != nil {

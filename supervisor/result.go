@@ -161,7 +161,7 @@ func (c *Call) Wait(ctx context.Context, req WaitRequest) (Waited, error) {
 			return false, err
 		}
 		latest, unread = t.run, t.Mailbox.ForLead > t.mailRead[c.caller.Identity()]
-		if !(req.whole() && latest.open()) && req.satisfied(c.caller, members) {
+		if awaited := req.whole() && latest.open(); !awaited && req.satisfied(c.caller, members) {
 			timedOut = false
 		} else if tx.yield(c.caller); !timedOut {
 			return false, nil

@@ -77,13 +77,14 @@ func approveCommand(p supervisor.Pending) string {
 
 // describePending shows all that would be approved, with agents' words indented.
 func describePending(p supervisor.Pending) string {
-	text := fmt.Sprintf("Approval is needed for %s, in %s.\nObjective\n%s", subject(p), p.TeamID, indented(p.Objective))
+	var text strings.Builder
+	fmt.Fprintf(&text, "Approval is needed for %s, in %s.\nObjective\n%s", subject(p), p.TeamID, indented(p.Objective))
 	for _, t := range p.Tasks {
-		text += fmt.Sprintf("\nTask %s, for %s", t.ID, oneLine(cmp.Or(t.Member, "anyone")))
+		fmt.Fprintf(&text, "\nTask %s, for %s", t.ID, oneLine(cmp.Or(t.Member, "anyone")))
 		if len(t.DependsOn) > 0 {
-			text += ", after " + strings.Join(t.DependsOn, ", ")
+			fmt.Fprint(&text, ", after ", strings.Join(t.DependsOn, ", "))
 		}
-		text += "\n" + indented(t.Text+"\n"+t.Context)
+		fmt.Fprint(&text, "\n", indented(t.Text+"\n"+t.Context))
 	}
-	return text
+	return text.String()
 }

@@ -123,12 +123,12 @@ func (d *display) draw(seen supervisor.Sighting, size unix.Winsize) {
 		text += fmt.Sprintf("and %d more\n", more)
 	}
 	// With wrapping off, each line takes one row however wide its characters are.
-	frame := d.erase() + "\x1b[?7l"
+	frame := []byte(d.erase() + "\x1b[?7l")
 	for line := range strings.Lines(clip.Printable(text)) {
-		frame += fmt.Sprintf("%.*s\n", size.Col-1, strings.TrimSuffix(line, "\n"))
+		frame = fmt.Appendf(frame, "%.*s\n", size.Col-1, strings.TrimSuffix(line, "\n"))
 		d.drawn++
 	}
-	fmt.Fprint(d.err, frame+"\x1b[?7h")
+	fmt.Fprintf(d.err, "%s\x1b[?7h", frame)
 	if seen.Status.Ended() {
 		d.drawn = 0
 		d.sayReasons(seen.Tasks)

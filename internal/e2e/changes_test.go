@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,7 +17,7 @@ import (
 
 var (
 	editing = []string{"read", "search", "list", "write", "edit", "delete", "git.commit"}
-	coding  = append(editing[:len(editing):len(editing)], "exec")
+	coding  = append(slices.Clip(editing), "exec")
 )
 
 // poem is long enough for edits at its two ends not to touch.

@@ -26,7 +26,7 @@ func dump(t testing.TB, path string) string {
 	must(t, err)
 	defer db.Close()
 	var all strings.Builder
-	for _, table := range strings.Fields(query(t, db, `SELECT group_concat(name, ' ') FROM sqlite_schema WHERE type = 'table'`)) {
+	for table := range strings.FieldsSeq(query(t, db, `SELECT group_concat(name, ' ') FROM sqlite_schema WHERE type = 'table'`)) {
 		columns := query(t, db, fmt.Sprintf(`SELECT group_concat(name) FROM pragma_table_info('%s')`, table))
 		fmt.Fprintf(&all, "%s: %s\n", table, query(t, db, fmt.Sprintf(`SELECT coalesce(group_concat(json_array(%s)), '') FROM %s`, columns, table)))
 	}

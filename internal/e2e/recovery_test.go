@@ -26,14 +26,9 @@ type service struct {
 }
 
 func startService(t *testing.T, s setup) *service {
-	podman := podmantest.Start(t)
 	model, turns := directed(t)
-	if s.rest += model.as("scripted"); s.tools {
-		s.rest += fmt.Sprintf("[images.tools]\nimage = %q\n", podman.ImportTools(t))
-	}
-	in := install(t, fmt.Sprintf("podman_socket = %q\n%s", podman.Socket, s.server), s)
-	svc := &service{installation: in, podman: podman, turns: turns, token: in.ok("token", "create", "me")}
-	svc.up() // it makes its own image
+	svc := startWith(t, model.as("scripted"), s)
+	svc.turns = turns
 	return svc
 }
 

@@ -36,7 +36,7 @@ func TestAReloadAppliesToNewAttempts(t *testing.T) {
 	lead.assign(team, "queued", "work")
 
 	good := read(t, r.dir, "config.toml")
-	for bad, why := range map[string]string{"max_parallel = 0": "max_parallel", "max_paralel = 2": "line"} {
+	for bad, why := range map[string]string{"max_parallel = 0": "max_parallel", "max_at_once = 2": "line"} {
 		rewrite(t, r.dir, "max_parallel = 1", bad, "max_agents = 3", "max_agents = 4")
 		got := r.navrad("reload")
 		is(t, got.code, 1)
