@@ -163,7 +163,7 @@ func (g guest) step(name string, test func(guest)) {
 		return
 	}
 	got, err := g.exec(time.Minute, "sh", "-c",
-		"journalctl --no-hostname -n 30 -p warning; journalctl --no-hostname -n 20 -t podman; journalctl --no-hostname -n 60 -u 'navrad*'")
+		"journalctl --no-hostname -n 30 -p warning -T kernel; journalctl --no-hostname -n 10 -t podman | cut -c -250; journalctl --no-hostname -n 60 -u 'navrad*'")
 	g.Fatalf("the journal (%v):\n%s", err, got.stdout)
 }
 

@@ -157,10 +157,13 @@ func takesCredential(g guest) {
 
 func diagnoses(g guest) {
 	g.root(`systemctl stop navrad; loginctl disable-linger navra
-		rm /etc/systemd/system/user@$(id -u navra).service.d/navra.conf
-		systemctl daemon-reload; systemctl stop user@$(id -u navra); systemctl start user@$(id -u navra)`)
-	found := g.doctor("root", "lingering", "delegation", "cpus", "daemon")
-	has(g, found["lingering"].Fix, "loginctl enable-linger navra")
+		rm /etc/systemd/system/user@$(id -u navra).service.d/navra.conf; systemctl daemon-reload`)
+	g.await(`[ "$(systemctl is-active user-runtime-dir@$(id -u navra))" = inactive ]`) // logind stops it in its own time
+	found := g.doctor("alice", "lingering", "delegation", "podman", "daemon")
+
+	g.as("alice", found["lingering"].Fix)
+	g.await("systemctl is-active user@$(id -u navra)")
+	found = g.doctor("root", "delegation", "cpus", "daemon")
 	has(g, found["delegation"].Detail, "navra: cpu")
 	is(g, "the model, with the daemon down", found["models.keyed"].Status, doctor.OK)
 
@@ -206,7 +209,11 @@ func (g guest) doctor(user string, failures ...string) map[string]doctor.Check {
 			g.Errorf("doctor says %+v", c)
 		}
 	}
-	for _, name := range append([]string{"rootless", "gateway", "image", "memory", "cpus", "pids"}, failures...) {
+	wanted := failures
+	if !slices.Contains(failures, "podman") {
+		wanted = append(wanted, "rootless", "gateway", "image", "memory", "cpus", "pids")
+	}
+	for _, name := range wanted {
 		if status := checks[name].Status; status == "" || status == doctor.Warning {
 			g.Errorf("doctor has no verdict on %s: %s", name, got.stdout)
 		}
