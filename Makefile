@@ -4,7 +4,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PREFIX  ?= /usr/local
 BUILD   := CGO_ENABLED=0 go build -trimpath
 
-.PHONY: build install uninstall package setup image run test test-model test-vm lint clean
+.PHONY: build install uninstall package setup image run test test-model test-vm test-crash test-soak lint clean
 
 build: ## bin/navrad and the static bin/navra-agent
 	$(BUILD) -ldflags='-s -w -X main.version=$(VERSION)' -o bin/ ./cmd/...
@@ -41,6 +41,12 @@ test-model: setup ## a team on a real small model, served by llama.cpp and by Ol
 test-vm: ## make install, the packages, and the service on a rootless host under QEMU
 	scripts/guest build
 	NAVRA_TEST_VM=1 go test -count=1 -timeout 20m -v ./internal/vmtest
+
+test-crash: setup ## 200 SIGKILLs under load; make test has a short one
+	NAVRA_CRASHES=200 go test -count=1 -timeout 1h -v -run ToSIGKILL ./internal/e2e
+
+test-soak: setup ## 1,000 containers, and back to the baseline; make test has a short one
+	NAVRA_SOAK=1000 go test -count=1 -timeout 1h -v -run ASoak ./internal/e2e
 
 lint:
 	scripts/lint

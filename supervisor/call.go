@@ -147,6 +147,9 @@ func (tx *txn) reach(c Caller, id string, access Access) (*team, error) {
 		own = c.attempt.member.team
 	}
 	t := tx.teams[id]
+	if t == nil && own != nil && id == own.Name { // as models often call it
+		t = own
+	}
 	switch {
 	case own != nil && (id == "" || t == own) && access == LeadsOnly:
 		return nil, fmt.Errorf("only the lead of %s may do that: give the team_id of a subteam that you made with team_create", own.id)

@@ -172,12 +172,23 @@ func (d *Door) Describe(grant token.Grant) []Description {
 		}
 		schema := t.foreign
 		if schema == nil {
-			schema = t.params.schema()
+			schema = t.offered(grant).schema()
 		}
 		all = append(all, Description{t.name, t.description, schema, t.effect == reads, t.effect == steers, t.foreign != nil})
 	}
 	slices.SortFunc(all, func(a, b Description) int { return strings.Compare(a.Name, b.Name) })
 	return all
+}
+
+// offered is t's arguments, without those that the holder of grant has no use for
+// unless it leads teams by hand. A small model fills in whatever it is shown.
+func (t tool) offered(grant token.Grant) params {
+	if grant.Allows("team_create", "") {
+		return t.params
+	}
+	return slices.DeleteFunc(slices.Clone(t.params), func(p param) bool {
+		return p.name == idempotencyKey || p.name == teamID && t.team == optional
+	})
 }
 
 // Knock reports whether there is such a tool, for anyone. If not, it audits the call.
