@@ -96,7 +96,7 @@ func TestTheDailyQuotaRenewsAtMidnightUTC(t *testing.T) {
 
 func TestATreeCannotMakeSubteamsForEver(t *testing.T) {
 	tx, root := bareTeam(token.Claims{}, 100)
-	tx.opts.Config = &config.Config{Server: config.Server{MaxSandboxes: 10}}
+	tx.settings.Store(&Settings{Config: &config.Config{Server: config.Server{MaxSandboxes: 10}}})
 	root.Budget.MaxDepth, root.Budget.MaxAgents = 1, 1
 	lead, made := root.join(store.Member{}), 0
 	for ; made <= maxMade; made++ {
