@@ -1,6 +1,7 @@
 CONFIG  ?= config.toml
 OBJECTIVE ?= Review token/jwt.go and token/key.go for vulnerabilities and weak error handling. Be brief.
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+# SKIP matches the tests that test-model and test-vm leave out.
 PREFIX  ?= /usr/local
 BUILD   := CGO_ENABLED=0 go build -trimpath
 
@@ -36,11 +37,11 @@ test: setup ## every test but those that need a real model
 
 test-model: setup ## a team on a real small model, served by llama.cpp and by Ollama
 	scripts/model-server install
-	NAVRA_TEST_MODEL=1 go test -count=1 -timeout 20m -v -run RealModel ./internal/e2e
+	NAVRA_TEST_MODEL=1 go test -count=1 -timeout 20m -v -run RealModel -skip '$(SKIP)' ./internal/e2e
 
 test-vm: ## make install, the packages, and the service on a rootless host under QEMU
 	scripts/guest build
-	NAVRA_TEST_VM=1 go test -count=1 -timeout 20m -v ./internal/vmtest
+	NAVRA_TEST_VM=1 go test -count=1 -timeout 20m -v -skip '$(SKIP)' ./internal/vmtest
 
 test-crash: setup ## 200 SIGKILLs under load; make test has a short one
 	NAVRA_CRASHES=200 go test -count=1 -timeout 1h -v -run ToSIGKILL ./internal/e2e

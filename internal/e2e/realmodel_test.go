@@ -52,7 +52,8 @@ func TestRealModelOnLlamaCpp(t *testing.T) {
 func runWithRealModel(t *testing.T, models string) {
 	podman := podmantest.Start(t)
 	in := install(t, fmt.Sprintf("podman_socket = %q", podman.Socket), setup{rest: "[budget]\nmax_parallel = 1\n" + models, files: map[string]string{
-		"teams/one.yaml": "budget: {max_iterations: 3}\nmembers: [{name: reader, description: Reads files, tools: [file_read], temperature: 0}]\n",
+		"teams/one.yaml": "budget: {max_iterations: 3}\nmembers:\n- {name: reader, description: Reads files, tools: [file_read], temperature: 0}\n" +
+			"- {name: chief, tools: [], temperature: 0}\nplanner: chief\nsynthesizer: chief\n",
 	}})
 	in.ok("image", "build")
 	got := in.run("run", "--json", "--team", "one", "Read the file src/auth.go, and say what is wrong with it.")
