@@ -17,6 +17,10 @@ var (
 	ErrDetached = errors.New("the sandbox was left to run on its own")
 )
 
+// TetherPath is where the daemon serves a Remote driver, which is also an
+// http.Handler. That does its own authentication, and sees the whole path.
+const TetherPath = "/tether/"
+
 // Driver starts sandboxes. It is safe for concurrent use.
 type Driver interface {
 	// Isolation returns what the driver found, when it was opened, that its
@@ -116,18 +120,23 @@ type Limits struct {
 
 // Isolation is what a driver's sandboxes enforce: as probed, never as configured.
 type Isolation struct {
-	Mode string `json:"mode"` // podman, in-process
+	Mode string `json:"mode"` // podman, openshell, kubernetes, in-process
 
 	// Gateway is the daemon's address as seen from inside, with no path of its
-	// own: http://HOST:PORT or unix:///SOCKET.
+	// own: http(s)://HOST:PORT or unix:///SOCKET.
 	Gateway string `json:"-"`
 
-	// Network is none, slirp4netns, pasta or host.
+	// Network is none, slirp4netns, pasta or host, or what a Remote driver calls its own.
 	Network  string `json:"network"`
 	Rootless bool   `json:"rootless"`
 
 	// Durable is whether sandboxes outlive the daemon, to be adopted by the next.
 	Durable bool `json:"durable"`
+
+	// Remote is whether sandboxes share nothing with this host but the network. They
+	// can then have no Mounts or Devices, and their Workspace is a copy, which is
+	// brought up to date before each command and copied back after it.
+	Remote bool `json:"remote,omitempty"`
 
 	// Exec is whether a sandbox can have a Workspace and run commands.
 	Exec bool `json:"exec"`

@@ -7,10 +7,12 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"navrad/internal/unixsock"
+	"navrad/sandbox"
 )
 
 const holdPath = "/hold/"
@@ -22,6 +24,7 @@ type Gateway struct {
 	Port                  int // on 127.0.0.1
 
 	server *http.Server
+	tether atomic.Pointer[http.Handler]
 
 	mu    sync.Mutex // guards holds
 	holds map[string]*hold
@@ -66,7 +69,14 @@ func (g *Gateway) serve(t testing.TB, l net.Listener) {
 	})
 }
 
+// Mount serves a Remote driver under sandbox.TetherPath, in place of any other.
+func (g *Gateway) Mount(driver http.Handler) { g.tether.Store(&driver) }
+
 func (g *Gateway) handle(w http.ResponseWriter, r *http.Request) {
+	if driver := g.tether.Load(); driver != nil && strings.HasPrefix(r.URL.Path, sandbox.TetherPath) {
+		(*driver).ServeHTTP(w, r)
+		return
+	}
 	attempt, ok := strings.CutPrefix(r.URL.Path, holdPath)
 	if !ok {
 		w.WriteHeader(http.StatusServiceUnavailable)
