@@ -91,7 +91,10 @@ func (r *receiver) apply(ctx context.Context, dir nofollow.Dir, parent *node, re
 				return err
 			}
 		}
-		if delete(parent.kids, rec.name); rec.kind == kindGone {
+		if rec.kind != kindFolder { // what the other end has in a folder is still there
+			delete(parent.kids, rec.name)
+		}
+		if rec.kind == kindGone {
 			return nil
 		}
 		old, exists = nofollow.Info{}, false
