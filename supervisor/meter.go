@@ -62,7 +62,7 @@ func (s *Supervisor) Complete(ctx context.Context, caller Caller, req chat.Reque
 		relay = func(d chat.Delta) error { return emit(call.model.Name, d) }
 	}
 	began := time.Now()
-	reply, err := call.model.Complete(callCtx, call.request, relay)
+	reply, err := call.model.Complete(callCtx, call.attempt.member.team.root.id, call.request, relay)
 	latency := time.Since(began)
 
 	reply.Usage = call.cost(reply, err)

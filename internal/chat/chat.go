@@ -3,7 +3,10 @@
 // send, and writes one canonical form.
 package chat
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"time"
+)
 
 // The roles of a Message.
 const (
@@ -76,6 +79,8 @@ type Reply struct {
 	Message      Message
 	FinishReason string // stop, tool_calls or length
 	Usage        Usage  // zero if the server gave none
+
+	Queued time.Duration `json:"-"` // how long the request waited for a slot
 }
 
 // Delta is a piece of a streamed Reply.

@@ -110,7 +110,7 @@ func TestAScriptedModelSaysSoAndStreams(t *testing.T) {
 
 func TestAnErrorFromEmitEndsTheCall(t *testing.T) {
 	gone := errors.New("the client went away")
-	reply, err := scriptedModel(t, 1, `{content: "one two"}`).Complete(t.Context(), hello, func(chat.Delta) error { return gone })
+	reply, err := scriptedModel(t, 1, `{content: "one two"}`).Complete(t.Context(), "", hello, func(chat.Delta) error { return gone })
 	equal(t, err, gone)
 	equal(t, reply.Message.Content, "one ")
 }
@@ -122,14 +122,14 @@ func TestCallsWaitForASlot(t *testing.T) {
 		var callers sync.WaitGroup
 		for range 6 {
 			callers.Go(func() {
-				_, err := m.Complete(t.Context(), hello, nil)
+				_, err := m.Complete(t.Context(), "", hello, nil)
 				equal(t, err, nil)
 			})
 		}
 		synctest.Wait()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
-		_, err := m.Complete(ctx, hello, nil)
+		_, err := m.Complete(ctx, "", hello, nil)
 		equal(t, err, context.DeadlineExceeded)
 		callers.Wait()
 		equal(t, time.Since(began), 3*time.Second)
@@ -212,7 +212,7 @@ func TestCancellingACallHangsUpOnTheServer(t *testing.T) {
 	}))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	reply, err := m.Complete(ctx, hello, func(chat.Delta) error {
+	reply, err := m.Complete(ctx, "", hello, func(chat.Delta) error {
 		cancel()
 		return nil
 	})

@@ -71,7 +71,7 @@ func TestNeitherTheQueueNorASlowReaderCountsAsAStall(t *testing.T) {
 		var wg sync.WaitGroup
 		for range 3 {
 			wg.Go(func() {
-				if _, err := m.Complete(t.Context(), hello, func(chat.Delta) error { time.Sleep(time.Hour); return nil }); err != nil {
+				if _, err := m.Complete(t.Context(), "", hello, func(chat.Delta) error { time.Sleep(time.Hour); return nil }); err != nil {
 					t.Error(err)
 				}
 			})
@@ -87,7 +87,7 @@ func TestAStalledModelHoldsUpNoOtherOnItsServer(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		_, err := c.Models()[1].Complete(ctx, hello, nil)
+		_, err := c.Models()[1].Complete(ctx, "", hello, nil)
 		equal(t, err, context.Canceled)
 	})
 	<-asked
@@ -122,7 +122,7 @@ func TestModelsOutliveTheirCatalogAndLeaveNoConnection(t *testing.T) {
 
 	c := open(t, models{"m": {BaseURL: s.URL, Locality: config.Remote}})
 	m, reload := c.Models()[0], sync.OnceFunc(func() { c.Close(); close(resume) })
-	reply, err := m.Complete(t.Context(), hello, func(chat.Delta) error { reload(); return nil })
+	reply, err := m.Complete(t.Context(), "", hello, func(chat.Delta) error { reload(); return nil })
 	equal(t, err, nil)
 	equal(t, reply.Message.Content, "ab")
 	c.Refresh(t.Context())

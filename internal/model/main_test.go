@@ -120,7 +120,7 @@ func request(t *testing.T, text string) (req chat.Request) {
 func complete(t *testing.T, m *Model, req chat.Request) (chat.Reply, error) {
 	t.Helper()
 	sum := chat.Message{Role: chat.Assistant}
-	reply, err := m.Complete(t.Context(), req, func(d chat.Delta) error {
+	reply, err := m.Complete(t.Context(), "", req, func(d chat.Delta) error {
 		addDelta(&sum, d)
 		return nil
 	})

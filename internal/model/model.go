@@ -42,7 +42,7 @@ type Vendor struct {
 // Complete waits for one of the model's slots and asks it for a reply, handing
 // each piece to emit unless that is nil. After a failure the reply holds what
 // had arrived. The error is ctx's, emit's, or a *chat.Error.
-func (m *Model) Complete(ctx context.Context, req chat.Request, emit func(chat.Delta) error) (chat.Reply, error) {
+func (m *Model) Complete(ctx context.Context, tree string, req chat.Request, emit func(chat.Delta) error) (chat.Reply, error) {
 	b := m.backend
 	select {
 	case b.slots <- struct{}{}:
