@@ -93,7 +93,7 @@ func drain(in invocation) ([]string, error) {
 		return nil, err
 	}
 	teams, err := d.Supervisor.StopAll(in.ctx)
-	if found := d.Isolation(); err == nil && cfg.Server.Containerized && !found.Durable {
+	if found := d.Isolation(); err == nil && cfg.Mode() != config.InProcess && !found.Durable {
 		err = errors.New("the teams are shut down, but their containers could not be reached: " + strings.Join(found.Notes, "; "))
 	}
 	return teams, errors.Join(err, d.Close())

@@ -19,6 +19,8 @@ type Config struct {
 	FlowDirs      []string         `toml:"flow_dirs"`
 	TeamDirs      []string         `toml:"team_dirs"`
 	Server        Server           `toml:"server"`
+	OpenShell     OpenShell        `toml:"openshell"`
+	Kubernetes    Kubernetes       `toml:"kubernetes"`
 	Budget        Budget           `toml:"budget"`
 	Workspace     Workspace        `toml:"workspace"`
 	Models        map[string]Model `toml:"models"`
@@ -42,6 +44,11 @@ type Server struct {
 	ContainerNetwork  string `toml:"container_network"`
 	ShutdownGraceSecs int    `toml:"shutdown_grace_secs"`
 	MaxSandboxes      int    `toml:"max_sandboxes"`
+	WarmPool          int    `toml:"warm_pool"`
+
+	OpenShellGateway string `toml:"openshell_gateway"`
+	CallbackURL      string `toml:"callback_url"` // with no trailing slash
+	CallbackCA       string `toml:"callback_ca"`
 
 	AdminSocket string `toml:"admin_socket"` // "" for the one in StateDir
 	TLSCert     string `toml:"tls_cert"`     // "" for plain HTTP
@@ -198,9 +205,9 @@ func (u Upstream) Label() ifc.Label {
 	return ifc.Label{Integrity: u.Integrity, Confidentiality: u.Confidentiality}
 }
 
-// KeyFiles lists the files and folders that hold the keys of models, upstream servers and TLS.
+// KeyFiles lists the files and folders that hold the keys of models, upstream servers, runtimes and TLS.
 func (c *Config) KeyFiles() []string {
-	files := []string{c.Server.TLSKey, c.CredentialsDir}
+	files := []string{c.Server.TLSKey, c.CredentialsDir, c.OpenShell.KeyFile, c.OpenShell.TokenFile, c.Kubernetes.Kubeconfig}
 	for _, m := range c.Models {
 		files = append(files, m.APIKeyFile, m.CredentialsFile)
 	}

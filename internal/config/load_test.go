@@ -158,7 +158,10 @@ func TestTheShippedExamplesParseWhenUncommented(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir+"/replies.yaml", "")
 	write(t, dir+"/modcache/lock", "")
-	cfg := must(Parse(text, dir, home.get))(t)
+	podman, pods, _ := strings.Cut(string(text), "\n[kubernetes]")
+	cluster := must(Parse([]byte("server.callback_url = 'http://navrad'\n[kubernetes]"+pods), dir, home.get))(t)
+	equal(t, "tolerations", len(cluster.Kubernetes.Tolerations), 1)
+	cfg := must(Parse([]byte(podman), dir, home.get))(t)
 	providers := map[string]bool{}
 	for _, m := range cfg.Models {
 		providers[m.Provider] = true

@@ -13,6 +13,15 @@ func (c *Config) Reloaded(next *Config) (merged *Config, needRestart []string) {
 	keep(&needRestart, "server.containerized", &to.Containerized, from.Containerized)
 	keep(&needRestart, "server.podman_socket", &to.PodmanSocket, from.PodmanSocket)
 	keep(&needRestart, "server.container_network", &to.ContainerNetwork, from.ContainerNetwork)
+	keep(&needRestart, "server.openshell_gateway", &to.OpenShellGateway, from.OpenShellGateway)
+	keep(&needRestart, "server.callback_url", &to.CallbackURL, from.CallbackURL)
+	keep(&needRestart, "server.callback_ca", &to.CallbackCA, from.CallbackCA)
+	keep(&needRestart, "openshell", &merged.OpenShell, c.OpenShell)
+	keep(&needRestart, "kubernetes", &merged.Kubernetes, c.Kubernetes)
+	if c.Mode() == InKubernetes {
+		keep(&needRestart, "server.agent_image", &to.AgentImage, from.AgentImage)
+		keep(&needRestart, "server.shutdown_grace_secs", &to.ShutdownGraceSecs, from.ShutdownGraceSecs)
+	}
 	if (to.TLSCert == "") != (from.TLSCert == "") {
 		keep(&needRestart, "server.tls_cert", &to.TLSCert, from.TLSCert)
 		keep(&needRestart, "server.tls_key", &to.TLSKey, from.TLSKey)
@@ -25,7 +34,7 @@ func (c *Config) Reloaded(next *Config) (merged *Config, needRestart []string) {
 	}
 
 	// These were checked against next's values of the keys above, and not the kept ones.
-	if !to.Containerized {
+	if c.Mode() == InProcess {
 		keep(&needRestart, "server.require_isolation", &to.RequireIsolation, false)
 	}
 	if merged.mountsExpose() {

@@ -36,11 +36,14 @@ func defaults() *Config {
 			ContainerNetwork:  "auto",
 			ShutdownGraceSecs: 5,
 			MaxSandboxes:      256,
+			WarmPool:          2,
 
 			KeepFinishedSecs:       30 * 86400,
 			KeepAuditSecs:          365 * 86400,
 			TeammateRequestsPerSec: 500,
 		},
+		OpenShell:  OpenShell{Image: "navra-agent-openshell:latest", Workspace: "default", StartTimeoutSecs: 120},
+		Kubernetes: Kubernetes{Namespace: "navra-agents", StartTimeoutSecs: 120},
 		Budget: Budget{
 			Allowance:   Allowance{MaxDepth: 2, MaxAgents: 10, MaxTokens: 2_000_000, TimeoutSecs: 1800, MaxIterations: 50},
 			Ceiling:     Allowance{MaxDepth: 5, MaxAgents: 200, MaxTokens: 50_000_000, TimeoutSecs: 86400, MaxIterations: 500},
@@ -63,6 +66,7 @@ func (f *file) settle(cfg *Config) {
 	f.settleServer(&cfg.Server)
 	f.settleAdminSocket(&cfg.Server)
 	f.settleTLS(&cfg.Server)
+	f.settleMode(cfg)
 	f.settleBudget(&cfg.Budget)
 	f.settleWorkspace(&cfg.Workspace)
 	f.settleModels(cfg.Models, cfg.Budget.MaxParallel)
@@ -90,9 +94,6 @@ func (f *file) settleServer(s *Server) {
 	}
 	s.PodmanSocket = f.path("server.podman_socket", socket)
 
-	if s.RequireIsolation && !s.Containerized {
-		f.fail("server.require_isolation", "refuses the in-process mode that containerized = false asks for: change one of them")
-	}
 	f.imageName("server.agent_image", s.AgentImage)
 	if s.ContainerMemory != 0 && s.ContainerMemory < minMemory {
 		f.fail("server.container_memory", `is %v, too little for an agent to start: give at least "16m", or 0 for no limit`, s.ContainerMemory)
@@ -105,6 +106,7 @@ func (f *file) settleServer(s *Server) {
 	s.ContainerNetwork = cmp.Or(s.ContainerNetwork, "auto")
 	f.between("server.shutdown_grace_secs", s.ShutdownGraceSecs, 0, 3600)
 	f.between("server.max_sandboxes", s.MaxSandboxes, 1, maxCount)
+	f.between("server.warm_pool", s.WarmPool, 0, 1000)
 	f.between("server.keep_finished_secs", s.KeepFinishedSecs, 1, maxSecs)
 	f.between("server.keep_audit_secs", s.KeepAuditSecs, 1, maxSecs)
 	f.between("server.teammate_requests_per_sec", s.TeammateRequestsPerSec, 1, maxCount)
@@ -229,10 +231,11 @@ func (f *file) room(k key, size Bytes) {
 	}
 }
 
-// oneOf lowers a word's letter case and checks it. "" stands for the default.
+// oneOf checks a word, and gives it the letter case of its choice. "" stands for the default.
 func (f *file) oneOf(k key, word *string, choices ...string) {
-	*word = strings.ToLower(*word)
-	if *word != "" && !slices.Contains(choices, *word) {
+	if i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, *word) }); i >= 0 {
+		*word = choices[i]
+	} else if *word != "" {
 		f.fail(k, "%q is not one of %s", *word, strings.Join(choices, ", "))
 	}
 }

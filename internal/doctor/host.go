@@ -14,6 +14,7 @@ import (
 	"github.com/docker/go-units"
 	"golang.org/x/sys/unix"
 
+	"navrad/internal/config"
 	"navrad/internal/setup"
 )
 
@@ -23,7 +24,7 @@ const minFree = 256 * units.MiB
 // host checks what rootless Podman needs. It needs no rights of the subject's.
 func (e *exam) host(_ context.Context, note notes) {
 	user := e.user
-	if user.UID == 0 || !e.cfg.Server.Containerized {
+	if user.UID == 0 || e.cfg.Mode() != config.InPodman {
 		return
 	}
 	if _, err := exec.LookPath("newuidmap"); err != nil {

@@ -83,7 +83,7 @@ func (in *installer) image() error {
 		return in.change(what)
 	}
 	cfg, err := config.Load(in.configPath(), in.getenv)
-	if err != nil || !cfg.Server.Containerized {
+	if err != nil || cfg.Mode() != config.InPodman {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(in.ctx, commandTimeout)
