@@ -113,7 +113,7 @@ func (tx *txn) yield(c Caller) {
 
 // start mints a's token and sets its sandbox going.
 func (tx *txn) start(a *attempt) {
-	claims, err := tx.credential(a)
+	claims, err := tx.credential(a, tx.suitableSpare(a))
 	if err != nil {
 		tx.stop(a, failure(reasonCrashed, "mint a token: "+err.Error()))
 		return
@@ -124,6 +124,7 @@ func (tx *txn) start(a *attempt) {
 		tx.opts.Metrics.QueueWait.Observe(tx.now.Sub(a.QueuedAt).Seconds())
 	}
 	tx.taint(a.member, a.Label)
+	tx.takeSpare(a)
 	tx.occupy(a, starting)
 	tx.animate(a, tx.launch)
 }
@@ -141,6 +142,7 @@ func (tx *txn) animate(a *attempt, acquire acquirer) {
 	}
 	alive, kill := context.WithDeadline(context.Background(), a.Token.ExpiresAt)
 	a.alive, a.kill, tx.boxes[a.Token.ID] = alive, kill, true
+	a.expecting, a.hear = context.WithCancelCause(alive)
 	tx.sandboxes++
 	tx.spawn(a.member.team, func() { s.attend(alive, a, acquire) })
 }
@@ -167,20 +169,20 @@ func (tx *txn) spawn(t *team, work func()) {
 }
 
 // credential returns a's claims, delegated from its lead's and lasting as long
-// as its team. They are made anew if the team has outlived them.
-func (tx *txn) credential(a *attempt) (token.Claims, error) {
+// as its team. They are made anew, with id, if the team has outlived them.
+func (tx *txn) credential(a *attempt, id string) (token.Claims, error) {
 	if a.claims.ExpiresAt.After(tx.now) {
 		return a.claims, nil
 	}
 	m, t := a.member, a.member.team
 	parent, err := t.Lead, error(nil)
 	if t.lead != nil {
-		if parent, err = tx.credential(t.maker); err != nil {
+		if parent, err = tx.credential(t.maker, token.NewID()); err != nil {
 			return token.Claims{}, err
 		}
 	}
 	a.claims, err = parent.Delegate(token.Claims{
-		ID: token.NewID(), Subject: m.subject(), Team: t.id, Grant: a.grant,
+		ID: id, Subject: m.subject(), Team: t.id, Grant: a.grant,
 		IssuedAt: tx.now, ExpiresAt: t.deadline(),
 	})
 	return a.claims, err

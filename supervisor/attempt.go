@@ -54,9 +54,12 @@ type attempt struct {
 	changed  beacon
 
 	// These are set for each sandbox, before its goroutine starts.
-	settings *Settings
-	pace     *rate.Limiter
-	adopted  bool
+	settings  *Settings
+	pace      *rate.Limiter
+	adopted   bool
+	spare     *spare                  // see txn.takeSpare
+	expecting context.Context         // ends with alive, or when its agent has reported
+	hear      context.CancelCauseFunc // ends expecting
 
 	claims  token.Claims       // for its next sandbox; see txn.credential
 	alive   context.Context    // ends when its token dies

@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"navrad/internal/assignment"
 	"navrad/sandbox"
 )
 
@@ -30,11 +31,14 @@ func (s *Supervisor) attend(alive context.Context, a *attempt, acquire acquirer)
 	defer s.apply(func(tx *txn) {
 		tx.sandboxes--
 		delete(tx.boxes, token)
+		if len(tx.spares) < tx.live().Config.Server.WarmPool {
+			tx.thinned.flash() // there may be room now
+		}
 	})
 	box, err := acquire(alive, a)
 	v, exit := failedToStart(err), new(sandbox.Exit)
 	if err == nil {
-		v, exit = s.watch(alive, a, box)
+		v, exit = s.watch(a, box)
 	}
 	if !s.decide(alive, a, v, box != nil && exit != nil) {
 		s.idle(a)
@@ -61,8 +65,9 @@ func failedToStart(err error) verdict {
 }
 
 // watch waits for the agent to exit. It returns no Exit if the wait ended first.
-func (s *Supervisor) watch(alive context.Context, a *attempt, box sandbox.Sandbox) (verdict, *sandbox.Exit) {
-	ctx, cancel := context.WithCancel(alive)
+// An agent that has reported is as good as exited, since its token is about to die.
+func (s *Supervisor) watch(a *attempt, box sandbox.Sandbox) (verdict, *sandbox.Exit) {
+	ctx, cancel := context.WithCancel(a.expecting)
 	defer context.AfterFunc(s.staying, cancel)()
 	var sizer sync.WaitGroup
 	defer sizer.Wait()
@@ -71,7 +76,9 @@ func (s *Supervisor) watch(alive context.Context, a *attempt, box sandbox.Sandbo
 		sizer.Go(func() { s.watchSize(ctx, a, d) })
 	}
 	exit, err := box.Wait(ctx)
-	if err != nil {
+	if answer, ok := errors.AsType[reported](context.Cause(ctx)); ok {
+		return verdict{state: done, answer: string(answer)}, new(sandbox.Exit)
+	} else if err != nil {
 		return failure(reasonLost, "navrad lost sight of the sandbox").because(err.Error()), nil
 	}
 	return judge(exit), &exit
@@ -131,6 +138,11 @@ func (s *Supervisor) conclude(a *attempt, box sandbox.Sandbox, exit sandbox.Exit
 		box.Detach() // it holds the only lasting copy of the result
 		return
 	}
+	s.remove(box)
+}
+
+// remove leaves to the patrol what it cannot remove now.
+func (s *Supervisor) remove(box sandbox.Sandbox) {
 	ctx, cancel := context.WithTimeout(context.Background(), driverTimeout)
 	defer cancel()
 	if err := box.Remove(ctx); err != nil {
@@ -139,10 +151,15 @@ func (s *Supervisor) conclude(a *attempt, box sandbox.Sandbox, exit sandbox.Exit
 	}
 }
 
-// launch starts a new sandbox for a.
+// launch gives a a sandbox that has served no other: its spare, or a new one.
 func (s *Supervisor) launch(alive context.Context, a *attempt) (sandbox.Sandbox, error) {
 	ctx, cancel := context.WithCancel(alive)
 	defer cancel()
+	defer func() {
+		if unused := a.spare.await(); unused != nil {
+			s.remove(unused)
+		}
+	}()
 	// A start that is nearly done is worth finishing, since its agent may have called.
 	defer context.AfterFunc(s.staying, func() { time.AfterFunc(s.grace(), cancel) })()
 
@@ -158,18 +175,34 @@ func (s *Supervisor) launch(alive context.Context, a *attempt) (sandbox.Sandbox,
 	if err := s.prepare(ctx, a); err != nil {
 		return nil, err
 	}
-	spec, err := s.brief(ctx, a)
+	work, err := s.brief(ctx, a)
 	if err != nil {
 		return nil, err
 	}
 	began := time.Now()
-	box, err := a.settings.Driver.Start(ctx, spec)
+	box, err := s.house(ctx, a, work)
 	if err != nil {
 		return nil, err
 	}
 	s.opts.Metrics.Spawn.Observe(time.Since(began).Seconds())
 	s.apply(func(tx *txn) { tx.board(a, box) })
 	return box, nil
+}
+
+// house gives work to a's spare, or failing that to a new sandbox.
+func (s *Supervisor) house(ctx context.Context, a *attempt, work assignment.Assignment) (sandbox.Sandbox, error) {
+	if warm := a.spare.await(); warm != nil {
+		_, stdin, err := work.EncodePrivate()
+		if err == nil && warm.Feed(ctx, stdin) == nil {
+			return warm, nil
+		}
+		s.remove(warm)
+	}
+	spec, err := s.specify(a, work)
+	if err != nil {
+		return nil, err
+	}
+	return a.settings.Driver.Start(ctx, spec)
 }
 
 // board notes that a is in box.

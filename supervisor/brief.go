@@ -27,12 +27,12 @@ const (
 	maxHistory      = 512 << 10
 )
 
-// brief chooses a's model and describes its sandbox.
-func (s *Supervisor) brief(ctx context.Context, a *attempt) (sandbox.Spec, error) {
+// brief chooses a's model and writes its assignment.
+func (s *Supervisor) brief(ctx context.Context, a *attempt) (assignment.Assignment, error) {
 	m, t, claims := a.member, a.member.team, a.Token
 	work, err := s.recall(ctx, a)
 	if err != nil {
-		return sandbox.Spec{}, err
+		return work, err
 	}
 	s.expectModel(ctx, a, m.Model)
 	kind, size := model.Kind(work.Task), estimate(work.Task)
@@ -48,7 +48,7 @@ func (s *Supervisor) brief(ctx context.Context, a *attempt) (sandbox.Spec, error
 		}
 		return nil
 	}); err != nil {
-		return sandbox.Spec{}, err
+		return work, err
 	}
 
 	gateway := a.settings.Driver.Isolation().Gateway
@@ -59,26 +59,32 @@ func (s *Supervisor) brief(ctx context.Context, a *attempt) (sandbox.Spec, error
 	work.Team = assignment.Team{ID: t.id, Name: t.Name, Description: t.Description, Teammate: m.Name}
 	work.Deadline = claims.ExpiresAt.Add(slack)
 	if work.Token, err = s.opts.Key.Sign(claims); err != nil {
-		return sandbox.Spec{}, err
-	}
-
-	spec := sandbox.Spec{
-		Attempt: claims.ID, Team: t.id, Teammate: m.Name,
-		Limits:   a.settings.Config.Server.Limits(),
-		Lifetime: max(time.Until(claims.ExpiresAt), 0) + s.grace() + slack,
+		return work, err
 	}
 	if work.Persona = m.Persona; m.Persona != "" {
 		if work.PersonaPrompt, err = a.settings.Personas.Prompt(m.Persona); err != nil {
-			return sandbox.Spec{}, err
-		}
-		if core := a.settings.Config.CognitiveCore; core != "" {
-			work.CognitiveCore, spec.Mounts = coreMount, []sandbox.Mount{{Source: core, Target: coreMount}}
+			return work, err
 		}
 	}
 	parts := []string{work.PersonaPrompt, m.Instructions, a.describeWorkspace()}
 	work.PersonaPrompt = strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
+	work.ReportEarly = !runsCommands(a.grant)
+	return work, nil
+}
+
+// specify describes a new sandbox for a, with work in it.
+func (s *Supervisor) specify(a *attempt, work assignment.Assignment) (spec sandbox.Spec, err error) {
+	spec = sandbox.Spec{
+		Attempt: a.Token.ID, Team: work.Team.ID, Teammate: work.Team.Teammate,
+		Limits:   a.settings.Config.Server.Limits(),
+		Lifetime: max(time.Until(a.Token.ExpiresAt), 0) + s.grace() + slack,
+	}
+	remote := a.settings.Driver.Isolation().Remote
+	if core := a.settings.Config.CognitiveCore; core != "" && work.Persona != "" && !remote {
+		work.CognitiveCore, spec.Mounts = coreMount, []sandbox.Mount{{Source: core, Target: coreMount}}
+	}
 	encode := work.Encode
-	if runsCommands(a.grant) {
+	if runsCommands(a.grant) && !remote { // a remote driver keeps the environment from commands itself
 		encode = work.EncodePrivate
 	}
 	if spec.Env, spec.Stdin, err = encode(); err != nil {
@@ -91,7 +97,7 @@ func (s *Supervisor) brief(ctx context.Context, a *attempt) (sandbox.Spec, error
 // the workspace is read-only there, so that it changes only through the tools
 // that were granted.
 func (a *attempt) furnish(spec *sandbox.Spec) error {
-	if a.draft == nil || !a.settings.Driver.Isolation().Exec {
+	if is := a.settings.Driver.Isolation(); a.draft == nil || !is.Exec || is.Remote && !runsCommands(a.grant) {
 		return nil
 	}
 	if !runsCommands(a.grant) {

@@ -60,7 +60,7 @@ type Supervisor struct {
 	staying context.Context // ends at Close
 	leave   context.CancelFunc
 	busy    sync.WaitGroup // one for each started attempt, and each run
-	chores  sync.WaitGroup // the collector and the patrol
+	chores  sync.WaitGroup // the collector, the patrol and the pool
 	litter  chan struct{}  // wakes the collector
 
 	mu         sync.Mutex // guards the fields below, and all that they lead to
@@ -77,6 +77,7 @@ type Supervisor struct {
 	draftFreed beacon
 	uprooted   []string // trees for the collector to remove
 	admission
+	pool
 	reserving []*modelCall // waiting for tokens, oldest first
 }
 
@@ -101,6 +102,9 @@ func New(ctx context.Context, opts Options) (*Supervisor, error) {
 	}
 	s.chores.Go(func() { s.collect(s.staying) })
 	s.chores.Go(func() { s.patrol(s.staying) })
+	if !opts.Drain {
+		s.chores.Go(func() { s.fill(s.staying) })
+	}
 	return s, nil
 }
 
@@ -108,7 +112,10 @@ func (s *Supervisor) live() *Settings { return s.settings.Load() }
 
 // Reload applies new settings to all that starts from now on.
 func (s *Supervisor) Reload(settings Settings) {
-	s.apply(func(tx *txn) { tx.settings.Store(&settings) })
+	s.apply(func(tx *txn) {
+		tx.settings.Store(&settings)
+		tx.thinned.flash()
+	})
 	s.tidy()
 }
 

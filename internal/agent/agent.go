@@ -4,11 +4,13 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"time"
 
 	"navrad/internal/assignment"
@@ -74,9 +76,36 @@ func work(ctx context.Context, a assignment.Assignment, stdout, stderr io.Writer
 		return err
 	}
 	report.Output = clip.Marked(report.Output, maxOutput)
-	encoder := json.NewEncoder(stdout)
+	var line bytes.Buffer
+	encoder := json.NewEncoder(io.MultiWriter(stdout, &line))
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(report)
+	if err := encoder.Encode(report); err != nil {
+		return err
+	}
+	if a.ReportEarly {
+		_ = post(ctx, a, &line) // what was printed serves as well, only later
+	}
+	return nil
+}
+
+// post tries once to give the daemon a report.
+func post(ctx context.Context, a assignment.Assignment, report io.Reader) error {
+	server, err := newEndpoint("NAVRA_MODEL_ENDPOINT", a.ModelEndpoint, a.Token, "/v1", assignment.ReportPath)
+	if err != nil {
+		return err
+	}
+	defer server.close()
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, server.url, report)
+	if err != nil {
+		return err
+	}
+	response, err := server.client().Do(request)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
 }
 
 func attempt(ctx context.Context, a assignment.Assignment, stderr io.Writer) (report assignment.Report, err error) {

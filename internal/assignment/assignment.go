@@ -23,6 +23,10 @@ type Assignment struct {
 	Model         string `json:"model_name,omitempty"`
 	ContextSize   int    `json:"context_size,omitempty"` // the served window; 0 if unknown
 
+	// ReportEarly has the agent post its Report to ReportPath, under ModelEndpoint's
+	// /v1, after it has printed it.
+	ReportEarly bool `json:"report_early,omitempty"`
+
 	Task    string     `json:"task,omitempty"`
 	History []Exchange `json:"history,omitempty"` // earlier tasks, oldest first
 
@@ -64,6 +68,9 @@ type Report struct {
 	TokensIn   int    `json:"tokens_in"`
 	TokensOut  int    `json:"tokens_out"`
 }
+
+// ReportPath is where, under /v1, the daemon takes a Report.
+const ReportPath = "/report"
 
 // The names by which an agent and an MCP server make a tool call safe to repeat.
 const (
@@ -121,6 +128,9 @@ func (a Assignment) EncodePrivate() (env map[string]string, stdin []byte, err er
 	a.Token = ""
 	return a.environment(), append(stdin, '\n'), err
 }
+
+// Standby returns the environment of an agent that is to wait for the stdin of EncodePrivate.
+func Standby() map[string]string { return map[string]string{envStdin: "1"} }
 
 func (a Assignment) environment() map[string]string {
 	env := map[string]string{envStdin: "1", envMaxIterations: strconv.Itoa(a.MaxIterations)}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"navrad/internal/assignment"
 	"navrad/internal/chat"
 	"navrad/token"
 )
@@ -38,6 +39,18 @@ func (p Parts) complete(w http.ResponseWriter, r *http.Request) {
 		whole := out.completion("chat.completion", done.Model, chat.Choice{Message: &done.Message, FinishReason: &done.FinishReason})
 		whole.Usage = &done.Usage
 		writeJSON(w, http.StatusOK, whole)
+	}
+}
+
+// report serves /v1/report.
+func (p Parts) report(w http.ResponseWriter, r *http.Request) {
+	var report assignment.Report
+	if err := json.NewDecoder(r.Body).Decode(&report); err != nil {
+		writeError(w, invalid("the body is not an agent's report: "+err.Error()))
+	} else if err := p.Supervisor.Report(callerOf(r.Context()), report.Output); err != nil {
+		(&replyWriter{w: w}).fail(err)
+	} else {
+		w.WriteHeader(http.StatusNoContent)
 	}
 }
 

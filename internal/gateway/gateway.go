@@ -1,22 +1,25 @@
 // Package gateway is the daemon's HTTP face, the same for leads and sandboxes:
-// /mcp, /v1/chat/completions, /healthz and /metrics. Nothing is served without a
-// live token but /healthz, and /metrics on loopback.
+// /mcp, /v1, /healthz and /metrics. Nothing is served without a live token but
+// /healthz, /metrics on loopback, and the tethers, which have keys of their own.
 package gateway
 
 import (
 	"encoding/json"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
+	"navrad/internal/assignment"
 	"navrad/internal/chat"
 	"navrad/internal/leads"
 	"navrad/internal/metrics"
 	"navrad/internal/tools"
+	"navrad/sandbox"
 	"navrad/supervisor"
 )
 
@@ -37,8 +40,12 @@ type Parts struct {
 // Gateway answers 503 until it is opened, so that it can listen while the
 // start-up probe looks for it from inside a sandbox. The zero Gateway is ready to use.
 type Gateway struct {
-	routes atomic.Pointer[http.ServeMux]
+	routes  atomic.Pointer[http.ServeMux]
+	tethers atomic.Pointer[http.Handler]
 }
+
+// Tether has a remote driver serve its sandboxes, whether or not g is open.
+func (g *Gateway) Tether(driver http.Handler) { g.tethers.Store(&driver) }
 
 // Open starts serving p.
 func (g *Gateway) Open(p Parts) {
@@ -49,11 +56,16 @@ func (g *Gateway) Open(p Parts) {
 	guard := &guard{Parts: p, noted: rate.NewLimiter(notedPerSec, 10*notedPerSec)}
 	mux.Handle("/mcp", guard.around(p.mcp()))
 	mux.Handle("POST /v1/chat/completions", guard.around(http.HandlerFunc(p.complete)))
+	mux.Handle("POST /v1"+assignment.ReportPath, guard.around(http.HandlerFunc(p.report)))
 	mux.Handle("GET /metrics", guard.metrics())
 	g.routes.Store(mux)
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if driver := g.tethers.Load(); driver != nil && strings.HasPrefix(r.URL.Path, sandbox.TetherPath) {
+		(*driver).ServeHTTP(w, r)
+		return
+	}
 	if routes := g.routes.Load(); routes != nil {
 		routes.ServeHTTP(w, r)
 		return

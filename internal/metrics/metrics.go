@@ -22,7 +22,7 @@ type Set struct {
 	QueueWait prometheus.Histogram
 	Spawn     prometheus.Histogram
 
-	Queued, Slots, Sandboxes prometheus.Gauge
+	Queued, Slots, Sandboxes, Warm prometheus.Gauge
 
 	registry *prometheus.Registry
 }
@@ -51,6 +51,7 @@ func New() *Set {
 		Queued:    gauge("queue_depth", "Attempts that wait to start."),
 		Slots:     gauge("slots_in_use", "Attempts that hold one of max_parallel."),
 		Sandboxes: gauge("sandboxes", "Sandboxes started and not yet removed."),
+		Warm:      gauge("warm_sandboxes", "Sandboxes of the warm pool that are ready for an attempt."),
 		registry:  registry,
 	}
 }

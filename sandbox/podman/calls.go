@@ -33,6 +33,7 @@ func (c *client) act(ctx context.Context, name, verb string, query url.Values) e
 // inspection is what Podman says of a container.
 type inspection struct {
 	ID      string
+	Image   string // its ID
 	Created time.Time
 	State   struct {
 		Status    string
@@ -54,6 +55,18 @@ func (i inspection) alive() bool {
 
 func (c *client) inspect(ctx context.Context, name string) (i inspection, err error) {
 	err = c.call(ctx, request{method: http.MethodGet, path: "/containers/%s/json", name: name}, &i)
+	return i, err
+}
+
+// imageInspection is what Podman says of an image.
+type imageInspection struct {
+	ID      string
+	Labels  map[string]string
+	History []struct{}
+}
+
+func (c *client) inspectImage(ctx context.Context, name string) (i imageInspection, err error) {
+	err = c.call(ctx, request{method: http.MethodGet, path: "/images/%s/json", name: name}, &i)
 	return i, err
 }
 

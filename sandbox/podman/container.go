@@ -24,6 +24,8 @@ var errEnded = errors.New("the sandbox has ended")
 type container struct {
 	api      *client
 	name     string
+	imageID  string
+	stdin    io.WriteCloser // closed once it has been fed; nil if it has none
 	lifetime time.Duration
 	deadline time.Time
 
@@ -74,6 +76,9 @@ func (c *container) end(why error) {
 		c.commands.Close(why)
 	}
 	c.abandon(why)
+	if c.stdin != nil {
+		c.stdin.Close()
+	}
 	c.oom.close()
 }
 

@@ -100,10 +100,18 @@ func (d *Driver) controls(controller string) bool { return slices.Contains(d.con
 
 // Start runs the agent in a new container.
 func (d *Driver) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	c, err := d.run(ctx, d.containerSpec(spec), spec)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// run is start for a caller's Spec, which it checks first.
+func (d *Driver) run(ctx context.Context, config containerSpec, spec sandbox.Spec) (*container, error) {
 	if err := d.check(spec); err != nil {
 		return nil, fmt.Errorf("start container: %w", err)
 	}
-	config := d.containerSpec(spec)
 	defer d.engine.spare(config.Name)()
 	c, err := d.start(ctx, config, spec)
 	if err != nil {

@@ -42,11 +42,8 @@ type ImageStatus struct {
 // ImageStatus compares the image called name with agentBinary, which is read only
 // if the image was Built, and may be "" to match none.
 func (e *Engine) ImageStatus(ctx context.Context, name, agentBinary string) (ImageStatus, error) {
-	var image struct {
-		Labels  map[string]string
-		History []struct{}
-	}
-	switch err := e.api.call(ctx, request{method: http.MethodGet, path: "/images/%s/json", name: name}, &image); {
+	image, err := e.api.inspectImage(ctx, name)
+	switch {
 	case isNotFound(err):
 		return ImageStatus{}, nil
 	case err != nil:

@@ -32,17 +32,15 @@ func (d *Driver) start(ctx context.Context, config containerSpec, spec sandbox.S
 		return nil, errors.Join(err, c.discard(context.WithoutCancel(ctx)))
 	}
 	c.watch(out)
-	select {
-	case <-fed:
-	case <-time.After(feedTime):
-	case <-ctx.Done():
+	if fed != nil {
+		_ = awaitFed(ctx, fed) // the agent's exit will tell
 	}
 	return c, nil
 }
 
-// launch returns the container's output, and a channel that is closed once its
-// stdin has been sent. It notices the end of ctx only between calls.
-func (d *Driver) launch(ctx context.Context, c *container, config containerSpec, spec sandbox.Spec) (out io.ReadCloser, fed <-chan struct{}, err error) {
+// launch returns the container's output, and what feed returned if there was any
+// stdin to send. It notices the end of ctx only between calls.
+func (d *Driver) launch(ctx context.Context, c *container, config containerSpec, spec sandbox.Spec) (out io.ReadCloser, fed <-chan error, err error) {
 	steady, cancel := d.api.steady(ctx)
 	defer cancel()
 	stdin := spec.Stdin
@@ -56,7 +54,15 @@ func (d *Driver) launch(ctx context.Context, c *container, config containerSpec,
 		func() error { return d.api.onceUp(ctx, func() error { return d.create(steady, config) }) },
 		func() error { return c.initialise(steady) },
 		func() (err error) { out, err = d.api.attach(steady, c.name, "stdout", "stderr"); return err },
-		func() (err error) { fed, err = c.feed(steady, stdin); return err },
+		func() (err error) {
+			if config.Stdin {
+				err = c.openStdin(steady)
+			}
+			if err == nil && len(stdin) > 0 {
+				fed = c.feed(stdin)
+			}
+			return err
+		},
 		func() error { return d.api.act(steady, c.name, "start", nil) },
 	} {
 		if err = ctx.Err(); err == nil {
@@ -89,28 +95,43 @@ func (c *container) initialise(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.oom = watchOOM(found.ID, found.State.PID)
+	c.imageID, c.oom = found.Image, watchOOM(found.ID, found.State.PID)
 	return nil
 }
 
-// feed begins to send stdin, on a connection of its own. On a shared one, Podman
-// drops the end of the output when the container exits with stdin unread.
-func (c *container) feed(ctx context.Context, stdin []byte) (<-chan struct{}, error) {
-	fed := make(chan struct{})
-	if len(stdin) == 0 {
-		close(fed)
-		return fed, nil
-	}
+// openStdin attaches on a connection of its own. On a shared one, Podman drops the
+// end of the output when the container exits with stdin unread.
+func (c *container) openStdin(ctx context.Context) error {
 	in, err := c.api.attach(ctx, c.name, "stdin")
-	if err != nil {
-		return nil, err
+	if err == nil {
+		c.stdin = in
 	}
+	return err
+}
+
+// feed begins to send stdin. Once that is over, it delivers an error if none was
+// taken. An agent may exit without reading the rest.
+func (c *container) feed(stdin []byte) <-chan error {
+	fed := make(chan error, 1)
 	c.workers.Go(func() {
 		defer close(fed)
-		defer closeWith(c.life, in)()
-		_, _ = in.Write(stdin) // an agent may exit without reading
+		defer c.stdin.Close()
+		if n, err := c.stdin.Write(stdin); n == 0 {
+			fed <- err
+		}
 	})
-	return fed, nil
+	return fed
+}
+
+// awaitFed waits for feed, though for no longer than feedTime.
+func awaitFed(ctx context.Context, fed <-chan error) error {
+	select {
+	case err := <-fed:
+		return err
+	case <-time.After(feedTime):
+	case <-ctx.Done():
+	}
+	return nil
 }
 
 // closeWith closes conn when ctx ends, or at the latest when done is called.

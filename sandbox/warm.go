@@ -1,0 +1,22 @@
+package sandbox
+
+import "context"
+
+// Warmer is a Driver that can start a sandbox before its work is known.
+type Warmer interface {
+	// Warm is Start for a Spec with no Stdin or Workspace, whose agent waits for Feed.
+	Warm(ctx context.Context, spec Spec) (Standby, error)
+}
+
+// Standby is a Sandbox whose agent has yet to be given its stdin.
+type Standby interface {
+	Sandbox
+
+	// Stale blocks until the sandbox is of no use, because its agent has exited or
+	// its image has been replaced, and says which. Or else it returns ctx's error.
+	Stale(ctx context.Context) error
+
+	// Feed gives the agent its stdin. Call it once. After an error the agent has
+	// none of it.
+	Feed(ctx context.Context, stdin []byte) error
+}
