@@ -5,7 +5,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PREFIX  ?= /usr/local
 BUILD   := CGO_ENABLED=0 go build -trimpath
 
-.PHONY: build install uninstall package setup image run test test-model test-vm test-crash test-soak lint clean
+.PHONY: build install uninstall package setup image run test test-model test-vm test-crash test-soak bench lint clean
 
 build: ## bin/navrad and the static bin/navra-agent
 	$(BUILD) -ldflags='-s -w -X main.version=$(VERSION)' -o bin/ ./cmd/...
@@ -48,6 +48,11 @@ test-crash: setup ## 200 SIGKILLs under load; make test has a short one
 
 test-soak: setup ## 1,000 containers, and back to the baseline; make test has a short one
 	NAVRA_SOAK=1000 go test -count=1 -timeout 1h -v -run ASoak ./internal/e2e
+
+# ONLY matches benchmarks, the Long ones too. PROFILE is a folder for the daemon's profiles.
+bench: setup ## speed and memory, each beside its baseline; FLAGS=-short only tries them
+	go test ./internal/bench -run '^$$' -timeout 2h -benchtime $(or $(ROUNDS),1)x -profiles '$(abspath $(PROFILE))' \
+		$(if $(value ONLY),-bench '$(value ONLY)',-bench . -skip Long) $(FLAGS)
 
 lint:
 	scripts/lint
