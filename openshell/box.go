@@ -1,0 +1,232 @@
+package openshell
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"navrad/internal/clip"
+	"navrad/internal/tether"
+	"navrad/openshell/internal/wire"
+	"navrad/sandbox"
+)
+
+const (
+	// A watch is renewed, since a stream that has died can look like a quiet one.
+	watchTimeout = 30 * time.Second
+
+	deleteTimeout = 2 * time.Minute
+	feedTries     = 3
+)
+
+// box is the remote.Box of one sandbox.
+type box struct {
+	*runtime
+	name, note string
+	id         string // tells it from a later sandbox of the same name; "" if not known
+
+	mu      sync.Mutex // guards the next two
+	pending string
+	process string // the gateway's id for the first process, once that has been seen
+}
+
+func (b *box) ID() string   { return b.name }
+func (b *box) Note() string { return b.note }
+
+func (b *box) Pending() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.pending
+}
+
+func (b *box) setPending(text string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.pending = text
+}
+
+// open waits until the sandbox runs, and gives its first process the Opening.
+func (b *box) open(ctx context.Context, opening, image string) error {
+	b.setPending("it is provisioning")
+	state, err := b.await(ctx, func(s *wire.Status) bool { return s.GetPhase() == wire.Phase_READY || over(s) })
+	if err != nil {
+		if ctx.Err() != nil {
+			return fmt.Errorf("the OpenShell sandbox did not become ready, since %s: %w", b.Pending(), err)
+		}
+		return err
+	}
+	if over(state) {
+		return fmt.Errorf("the OpenShell sandbox did not start, since %s: the gateway must have the image %s, "+
+			"and that must hold the agent as %s, as one built on the Containerfile's openshell target does", describe(state), image, agentPath)
+	}
+	// The gateway can call a sandbox ready a moment before it can relay to it.
+	for try, pause := 1, newPause(); ; try++ {
+		err = b.feed(ctx, opening)
+		if code := status.Code(err); try == feedTries || code != codes.Unavailable && code != codes.FailedPrecondition {
+			break
+		}
+		if err = pause(ctx); err != nil {
+			break
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("hand the task to %s in the image %s: %w", agentPath, image, err)
+	}
+	return nil
+}
+
+// feed uses stdin, since the gateway logs an exec's arguments and environment.
+func (b *box) feed(ctx context.Context, opening string) error {
+	return b.call(ctx, callTimeout, func(ctx context.Context, c wire.OpenShellClient) error {
+		stream, err := c.ExecSandbox(ctx, &wire.Exec{
+			Name: b.name, Scope: b.scope, Command: []string{agentPath, tether.Verb, "feed"}, Stdin: []byte(opening + "\n"), NoLoginShell: true,
+		})
+		if err != nil {
+			return err
+		}
+		var stderr string
+		for {
+			event, err := stream.Recv()
+			switch exit := event.GetExit(); {
+			case errors.Is(err, io.EOF):
+				return errors.New("the exec ended with no exit code")
+			case err != nil:
+				return err
+			case exit.GetCode() != 0:
+				return fmt.Errorf("exit code %d: %s", exit.GetCode(), quote(stderr))
+			case exit != nil:
+				return nil
+			}
+			stderr = clip.Tail(stderr+string(event.GetStderr().GetData()), maxMessage)
+		}
+	})
+}
+
+func (b *box) Ended(ctx context.Context) (sandbox.Exit, error) {
+	state, err := b.await(ctx, over)
+	if err != nil {
+		return sandbox.Exit{}, err
+	}
+	return exitOf(state)
+}
+
+// await watches until the status is as wanted, through any outage of the gateway.
+func (b *box) await(ctx context.Context, wanted func(*wire.Status) bool) (*wire.Status, error) {
+	for pause := newPause(); ; {
+		state, err := b.watch(ctx, wanted)
+		switch code := status.Code(err); {
+		case state != nil:
+			return state, nil
+		case code == codes.NotFound:
+			return nil, errDeleted
+		case errors.Is(err, sandbox.ErrGone), code == codes.InvalidArgument, code == codes.Unimplemented:
+			return nil, err
+		case err != nil && ctx.Err() == nil && code != codes.DeadlineExceeded:
+			b.setPending(err.Error())
+		}
+		if err := pause(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+var errDeleted = gone("it was deleted from the OpenShell gateway")
+
+// watch follows one stream. It returns nil and nil if the gateway ends that early.
+func (b *box) watch(ctx context.Context, wanted func(*wire.Status) bool) (state *wire.Status, err error) {
+	err = b.call(ctx, watchTimeout, func(ctx context.Context, c wire.OpenShellClient) error {
+		stream, err := c.WatchSandbox(ctx, &wire.Watch{Name: b.name, Scope: b.scope, FollowStatus: true})
+		for err == nil {
+			var event *wire.Reply
+			if event, err = stream.Recv(); event.GetSandbox() == nil {
+				continue
+			}
+			if err = b.observe(event.GetSandbox()); err == nil && wanted(event.GetSandbox().GetStatus()) {
+				state = event.GetSandbox().GetStatus()
+				return nil
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	})
+	return state, err
+}
+
+// observe notes what the sandbox waits for, and fails if it is no longer the same one.
+func (b *box) observe(seen *wire.Sandbox) error {
+	if seen.GetMetadata().GetId() != b.id {
+		return errDeleted
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.pending = ""
+	if seen.GetStatus().GetPhase() != wire.Phase_READY {
+		b.pending = describe(seen.GetStatus())
+	}
+	process := seen.GetStatus().GetMainProcessInstanceId()
+	if b.process = cmp.Or(b.process, process); process != "" && process != b.process {
+		return gone("the OpenShell gateway started it afresh")
+	}
+	return nil
+}
+
+func (b *box) get(ctx context.Context) (found *wire.Sandbox, err error) {
+	err = b.call(ctx, callTimeout, func(ctx context.Context, c wire.OpenShellClient) error {
+		reply, err := c.GetSandbox(ctx, &wire.Named{Name: b.name, Scope: b.scope})
+		found = reply.GetSandbox()
+		return err
+	})
+	if status.Code(err) == codes.NotFound || err == nil && b.id != "" && found.GetMetadata().GetId() != b.id {
+		return nil, sandbox.ErrGone
+	}
+	return found, err
+}
+
+// Delete looks before it deletes, since a delete goes by name alone, and again
+// afterwards, since the gateway may only have accepted the request.
+func (b *box) Delete(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, deleteTimeout)
+	defer cancel()
+	for asked, pause := false, newPause(); ; {
+		_, err := b.get(ctx)
+		switch {
+		case err != nil:
+		case asked:
+			err = pause(ctx)
+		default:
+			asked = true
+			err = b.call(ctx, deleteTimeout, func(ctx context.Context, c wire.OpenShellClient) error {
+				_, err := c.DeleteSandbox(ctx, &wire.Named{Name: b.name, Scope: b.scope})
+				return err
+			})
+		}
+		if errors.Is(err, sandbox.ErrGone) || status.Code(err) == codes.NotFound {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("delete the sandbox %s: %w", b.name, err)
+		}
+	}
+}
+
+// newPause returns a function that waits longer each time, up to a second.
+func newPause() func(context.Context) error {
+	next := 20 * time.Millisecond
+	return func(ctx context.Context) error {
+		select {
+		case <-ctx.Done():
+		case <-time.After(next):
+			next = min(2*next, time.Second)
+		}
+		return ctx.Err()
+	}
+}

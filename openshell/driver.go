@@ -1,0 +1,142 @@
+// Package openshell runs agents in the sandboxes of an NVIDIA OpenShell gateway.
+// It speaks the protocol of 0.1.x, and that of 0.0.111 to 0.0.116.
+//
+// A sandbox shares nothing with the daemon but the network, and its policy lets
+// it reach only Options.Callback. There it calls the Driver, which must be served
+// under the path /tether/.
+package openshell
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"time"
+
+	"navrad/internal/remote"
+	"navrad/openshell/internal/wire"
+	"navrad/sandbox"
+)
+
+// Options configure a Driver. Instance, Image, Callback and Gateway are required.
+type Options struct {
+	// Instance tells this daemon's sandboxes from those of others on the gateway.
+	Instance string
+
+	// Image holds the agent as /usr/local/bin/navra-agent. So must a Spec's Image.
+	Image string
+
+	// Callback is the daemon as a sandbox sees it: http(s)://HOST:PORT. CallbackCA
+	// is the PEM that a sandbox trusts there, nil for its image's own.
+	Callback   string
+	CallbackCA []byte
+
+	// StartTimeout is how long a sandbox may take to start. Zero means two minutes.
+	StartTimeout time.Duration
+
+	// Gateway is http(s)://HOST:PORT, the name of a gateway that the OpenShell CLI
+	// knows, or "active" for the CLI's current one.
+	Gateway string
+
+	// Workspace is the gateway's tenant, and no folder. "" means "default".
+	Workspace string
+
+	// Version overrides what the gateway reports. A build from source says 0.0.0.
+	Version string
+
+	// These override what the CLI has stored. They are read for each call, and so
+	// can be replaced while the driver runs. TokenFile holds a bearer token.
+	CAFile, CertFile, KeyFile, TokenFile string
+
+	// Getenv leads to the CLI's settings. Nil means os.Getenv.
+	Getenv func(string) string
+}
+
+var advice = map[string]string{
+	"memory":     "the OpenShell gateway did not apply the memory limit: use its Docker, Podman or Kubernetes driver, on a host with cgroup v2",
+	"cpus":       "the OpenShell gateway did not apply the CPU limit: use its Docker, Podman or Kubernetes driver, on a host with cgroup v2",
+	"swap":       "OpenShell sets no swap limit, so a sandbox can exceed its memory by swapping: turn swap off on the gateway's host",
+	"pids":       "OpenShell has no PID limit for one sandbox: set sandbox_pids_limit for the gateway's driver, to no more than container_pids",
+	"filesystem": "an OpenShell sandbox can always write to HOME, /tmp and /workspace, which have no size limit: give the gateway's storage a quota",
+	"privileges": "an OpenShell sandbox was seen to be root or to be able to gain privileges: check the gateway's driver",
+	"network":    "an OpenShell sandbox was seen to reach more than navrad: check the gateway for a global policy",
+}
+
+// Driver is a sandbox.Driver, and the http.Handler that its sandboxes call.
+type Driver struct {
+	remote *remote.Driver
+}
+
+// Connect fails if the gateway is down, refuses our credentials, or is of a
+// version that this package does not speak. It makes no sandbox: see Probe.
+func Connect(ctx context.Context, opts Options) (*Driver, error) {
+	r, err := connect(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	return &Driver{remote.New(r, remote.Options{
+		Mode: "openshell", Network: "policy",
+		Gateway: opts.Callback, CA: opts.CallbackCA,
+		StartTimeout: r.startTimeout, Advice: advice,
+	})}, nil
+}
+
+func connect(ctx context.Context, opts Options) (*runtime, error) {
+	if opts.Instance == "" || opts.Image == "" || opts.Gateway == "" {
+		return nil, errors.New("OpenShell needs an instance, an image and a gateway")
+	}
+	if opts.Getenv == nil {
+		opts.Getenv = os.Getenv
+	}
+	policy, err := policyFor(opts.Callback)
+	if err != nil {
+		return nil, err
+	}
+	g, err := locate(opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := g.greet(ctx, opts.Version); err != nil {
+		return nil, err
+	}
+	r := &runtime{
+		gateway: g, policy: policy, instance: opts.Instance, image: opts.Image,
+		scope:        &wire.Scope{Workspace: cmp.Or(opts.Workspace, "default")},
+		startTimeout: cmp.Or(opts.StartTimeout, 2*time.Minute),
+	}
+	if _, err := r.List(ctx); err != nil { // Health needs no credentials, so it proved none
+		return nil, err
+	}
+	return r, nil
+}
+
+// Probe runs a sandbox with these limits, and settles Isolation by what is seen
+// in there. The Driver must already be served at the Callback.
+func (d *Driver) Probe(ctx context.Context, limits sandbox.Limits) error {
+	return d.remote.Probe(ctx, limits)
+}
+
+// Isolation returns what the latest Probe found.
+func (d *Driver) Isolation() sandbox.Isolation { return d.remote.Isolation() }
+
+// Start implements sandbox.Driver. It refuses Mounts and Devices.
+func (d *Driver) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	return d.remote.Start(ctx, spec)
+}
+
+// Adopt implements sandbox.Driver.
+func (d *Driver) Adopt(ctx context.Context, attempt string) (sandbox.Sandbox, error) {
+	return d.remote.Adopt(ctx, attempt)
+}
+
+// Reap implements sandbox.Driver.
+func (d *Driver) Reap(ctx context.Context, keep func(attempt string) bool) (removed int, err error) {
+	return d.remote.Reap(ctx, keep)
+}
+
+// ServeHTTP answers the sandboxes, each of which proves itself with a key of its own.
+func (d *Driver) ServeHTTP(w http.ResponseWriter, r *http.Request) { d.remote.ServeHTTP(w, r) }
+
+// Close detaches from every sandbox, and leaves it running.
+func (d *Driver) Close() error { return d.remote.Close() }
