@@ -1,0 +1,144 @@
+// Package kubernetes runs each attempt in a pod of its own, under the restricted
+// Pod Security profile. A pod calls home to the daemon, so the driver needs no
+// right to exec, to read logs or to read Secrets. deploy/kubernetes holds the
+// rights that it does need.
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"navrad/internal/remote"
+	"navrad/sandbox"
+)
+
+// Options say which cluster to use, and what its pods look like.
+type Options struct {
+	// Instance tells this daemon's pods from those of others in the namespace.
+	Instance string
+
+	// Image holds the agent, as /navra-agent.
+	Image string
+
+	// Callback is the daemon as pods see it: http(s)://HOST:PORT. Pods have no DNS,
+	// so HOST is resolved here. CallbackCA is the PEM that they trust for https.
+	Callback   string
+	CallbackCA []byte
+
+	// StartTimeout is how long a pod has to find a node and call home. Zero means
+	// two minutes.
+	StartTimeout time.Duration
+
+	// Grace is the time from SIGTERM to SIGKILL when the cluster ends a pod.
+	Grace time.Duration
+
+	// With neither Kubeconfig nor Context, a daemon in a pod uses its service
+	// account. Otherwise Kubeconfig defaults to $KUBECONFIG, then ~/.kube/config.
+	Kubeconfig, Context string
+
+	Namespace string // "" for navra-agents
+
+	ImagePullPolicy  string // "" for IfNotPresent
+	ImagePullSecrets []string
+	RuntimeClass     string
+	NodeSelector     map[string]string
+	Tolerations      []Toleration
+
+	// These bound what a pod can put in its workspace. Zero means a generous default.
+	WorkspaceBytes int64
+	WorkspaceFiles int
+
+	Getenv func(string) string // nil for os.Getenv
+}
+
+// Toleration lets pods onto tainted nodes. Its fields are those of Kubernetes.
+type Toleration struct {
+	Key, Operator, Value, Effect string
+}
+
+// advice says why a pod may lack what was asked for, and the fix.
+var advice = map[string]string{
+	"memory": "no memory limit was seen in a pod: check that the node has the memory cgroup, and that its runtime class shows it to pods",
+	"cpus":   "no CPU quota was seen in a pod: set cpuCFSQuota: true in the kubelet's config",
+	"swap":   "a pod can swap beyond its memory limit: turn swap off on the nodes, or use cgroup v2",
+	"pids": "a pod cannot ask for a PID limit: set podPidsLimit in the kubelet's config, " +
+		"and then container_pids = 0 if it stays unseen, as it does on cgroup v2",
+	"network": "only a NetworkPolicy keeps a pod from the rest of the network: " +
+		"apply the one in deploy/kubernetes, on a cluster whose network plugin enforces it",
+	"filesystem": "a pod's root file system was not seen to be read-only: check the cluster's mutating webhooks",
+	"privileges": "a pod was seen to have privileges: check the cluster's mutating webhooks and the runtime class",
+}
+
+// Driver is a sandbox.Driver, and the http.Handler for sandbox.TetherPath.
+type Driver struct {
+	remote  *remote.Driver
+	cluster *cluster
+}
+
+var _ sandbox.Driver = (*Driver)(nil)
+
+// Connect starts to watch this instance's pods, or says why it cannot. ctx bounds
+// only that. Serve the Driver at Options.Callback, and then call Probe.
+func Connect(ctx context.Context, options Options) (*Driver, error) {
+	c, err := connect(ctx, options)
+	if err != nil {
+		return nil, fmt.Errorf("kubernetes: %w", err)
+	}
+	return &Driver{cluster: c, remote: remote.New(c, remote.Options{
+		Mode: "kubernetes", Network: "pod",
+		Gateway: options.Callback, CA: options.CallbackCA,
+		StartTimeout: options.StartTimeout, Advice: advice,
+		WorkspaceBytes: c.options.WorkspaceBytes, WorkspaceFiles: options.WorkspaceFiles,
+	})}, nil
+}
+
+func (o Options) withDefaults() (Options, error) {
+	if o.Instance == "" || o.Image == "" {
+		return o, errors.New("the driver needs an instance and the agent's image")
+	}
+	o.Namespace = cmp.Or(o.Namespace, "navra-agents")
+	o.ImagePullPolicy = cmp.Or(o.ImagePullPolicy, "IfNotPresent")
+	o.WorkspaceBytes = cmp.Or(o.WorkspaceBytes, 4<<30)
+	if o.Getenv == nil {
+		o.Getenv = os.Getenv
+	}
+	return o, nil
+}
+
+// Probe runs a pod, and settles Isolation by what is seen in there. It may be
+// called again, with other limits.
+func (d *Driver) Probe(ctx context.Context, limits sandbox.Limits) error {
+	return d.remote.Probe(ctx, limits)
+}
+
+// Isolation implements sandbox.Driver.
+func (d *Driver) Isolation() sandbox.Isolation { return d.remote.Isolation() }
+
+// Start implements sandbox.Driver.
+func (d *Driver) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	return d.remote.Start(ctx, spec)
+}
+
+// Adopt implements sandbox.Driver.
+func (d *Driver) Adopt(ctx context.Context, attempt string) (sandbox.Sandbox, error) {
+	return d.remote.Adopt(ctx, attempt)
+}
+
+// Reap implements sandbox.Driver.
+func (d *Driver) Reap(ctx context.Context, keep func(attempt string) bool) (int, error) {
+	return d.remote.Reap(ctx, keep)
+}
+
+// ServeHTTP answers pods as they call home.
+func (d *Driver) ServeHTTP(w http.ResponseWriter, r *http.Request) { d.remote.ServeHTTP(w, r) }
+
+// Close lets go of the cluster. Pods run on, for the next daemon to adopt.
+func (d *Driver) Close() error {
+	defer d.cluster.close()
+	return d.remote.Close()
+}

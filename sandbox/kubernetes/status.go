@@ -1,0 +1,181 @@
+package kubernetes
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"navrad/internal/clip"
+	"navrad/sandbox"
+)
+
+const (
+	deleted = "it was deleted"
+
+	codeKilled = 128 + 9
+
+	// maxMessage bounds what is quoted from a pod's status.
+	maxMessage = 1 << 10
+
+	// byTaint is the reason for a disruption that ends the pods of a lost node.
+	byTaint = "DeletionByTaintManager"
+)
+
+// disruptions words the reasons of a pod's DisruptionTarget condition.
+var disruptions = map[string]string{
+	corev1.PodReasonPreemptionByScheduler: "it was preempted",
+	corev1.PodReasonTerminationByKubelet:  "its node evicted it",
+	"EvictionByEvictionAPI":               "it was evicted, as when a node is drained",
+	"DeletionByPodGC":                     "its node was lost",
+	byTaint:                               "its node was lost, or tainted NoExecute",
+}
+
+// state is all that is kept of a pod's status.
+type state struct {
+	pending string   // what it waits for
+	leaving string   // why the cluster is ending it
+	lost    bool     // its node may never report on it again
+	verdict *verdict // nil until it has ended, or never will start
+}
+
+// verdict is the answer to Box.Ended.
+type verdict struct {
+	exit sandbox.Exit
+	err  error
+}
+
+func gone(why string) *verdict { return &verdict{err: fmt.Errorf("%s: %w", why, sandbox.ErrGone)} }
+
+func failed(format string, args ...any) *verdict { return &verdict{err: fmt.Errorf(format, args...)} }
+
+// read sums up a pod.
+func read(pod *corev1.Pod) state {
+	s := state{pending: pending(pod)}
+	if pod.DeletionTimestamp != nil {
+		s.leaving = deleted
+	}
+	if c := condition(pod, corev1.DisruptionTarget); c.Status == corev1.ConditionTrue {
+		s.leaving = cmp.Or(disruptions[c.Reason], "it was disrupted") + quote(c.Message)
+		s.lost = c.Reason == byTaint && pod.DeletionTimestamp != nil
+	}
+	if s.lost {
+		s.verdict = gone(s.leaving)
+	} else {
+		s.verdict = cmp.Or(ending(pod, s.leaving), imageFailure(pod))
+	}
+	return s
+}
+
+// ending says how a pod ended, or returns nil.
+func ending(pod *corev1.Pod, leaving string) *verdict {
+	status := pod.Status
+	agent := terminated(status.ContainerStatuses, agentContainer)
+	// A kubelet gives its own reason only with the last phase, which a pod with an
+	// injected sidecar does not reach.
+	over := status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed || agent != nil && len(pod.Spec.Containers) > 1
+	switch supply := terminated(status.InitContainerStatuses, supplyContainer); {
+	case !over:
+		return nil
+	case status.Reason == "DeadlineExceeded":
+		return exited(cmp.Or(agent, &corev1.ContainerStateTerminated{ExitCode: codeKilled}), sandbox.Expired)
+	case status.Reason == "Evicted":
+		return gone("its node evicted it" + quote(status.Message))
+	case leaving != "":
+		return gone(leaving)
+	case status.Reason != "":
+		return gone("its node gave it up" + quote(status.Reason, status.Message))
+	case supply != nil && supply.ExitCode != 0:
+		return failed("the agent could not be copied from its own image, with code %d%s", supply.ExitCode, quote(supply.Reason, supply.Message))
+	case agent == nil, agent.Reason == "ContainerStatusUnknown":
+		return gone("its node lost track of it")
+	case agent.Reason == "StartError", agent.Reason == "ContainerCannotRun":
+		return failed("the agent could not be started in image %s%s", image(pod, agentContainer), quote(agent.Message))
+	case agent.ExitCode == codeKilled && agent.Reason == "OOMKilled":
+		return exited(agent, sandbox.OutOfMemory)
+	case agent.ExitCode == codeKilled:
+		return exited(agent, sandbox.Killed)
+	}
+	return exited(agent, sandbox.Exited)
+}
+
+func exited(end *corev1.ContainerStateTerminated, cause sandbox.Cause) *verdict {
+	return &verdict{exit: sandbox.Exit{Code: int(end.ExitCode), Cause: cause, Stderr: []byte(clip.Tail(end.Message, sandbox.MaxStderr))}}
+}
+
+// imageFailure gives up on an image that cannot be had, for which a kubelet
+// would go on asking. A pull that was only throttled is waited for.
+func imageFailure(pod *corev1.Pod) *verdict {
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting := c.State.Waiting
+		if waiting == nil || throttled(waiting.Message) {
+			continue
+		}
+		switch waiting.Reason {
+		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName":
+			return failed("image %s is not to be had%s; push it to a registry that the nodes can use, or load it on them",
+				image(pod, c.Name), quote(waiting.Reason, waiting.Message))
+		}
+	}
+	return nil
+}
+
+func throttled(message string) bool {
+	message = strings.ReplaceAll(strings.ToLower(message), " ", "")
+	return strings.Contains(message, "qpsexceeded") || strings.Contains(message, "toomanyrequests")
+}
+
+// pending says what keeps a pod from running.
+func pending(pod *corev1.Pod) string {
+	if pod.Status.Phase != corev1.PodPending {
+		return ""
+	}
+	if pod.Spec.NodeName == "" {
+		scheduled := condition(pod, corev1.PodScheduled)
+		return "a node" + quote(scheduled.Reason, scheduled.Message)
+	}
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if waiting := c.State.Waiting; waiting != nil {
+			return fmt.Sprintf("node %s to start image %s%s", pod.Spec.NodeName, image(pod, c.Name), quote(waiting.Reason, waiting.Message))
+		}
+	}
+	return fmt.Sprintf("node %s to take it up", pod.Spec.NodeName)
+}
+
+func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+func terminated(statuses []corev1.ContainerStatus, name string) *corev1.ContainerStateTerminated {
+	for _, c := range statuses {
+		if c.Name == name {
+			return c.State.Terminated
+		}
+	}
+	return nil
+}
+
+func image(pod *corev1.Pod, container string) string {
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if c.Name == container {
+			return c.Image
+		}
+	}
+	return ""
+}
+
+// quote puts the cluster's own words in brackets, if it has any.
+func quote(parts ...string) string {
+	text := strings.TrimSpace(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
+	if text == "" {
+		return ""
+	}
+	return " (" + clip.Printable(clip.Head(text, maxMessage)) + ")"
+}
