@@ -82,9 +82,9 @@ func (s *Supervisor) adopt(alive context.Context, a *attempt) (sandbox.Sandbox, 
 // recollect gives a what the last daemon knew of it only in memory, from its transcript.
 func (s *Supervisor) recollect(ctx, alive context.Context, a *attempt) error {
 	db := s.opts.Store
-	task, taskErr := db.Text(ctx, a.AttemptID, store.Task)
+	task, taskErr := db.Text(a.AttemptID, store.Task)
 	turns, turnsErr := db.Transcript(ctx, a.AttemptID)
-	findings, findingsErr := db.Text(ctx, a.AttemptID, store.Output)
+	findings, findingsErr := db.Text(a.AttemptID, store.Output)
 	patience, cancel := context.WithCancel(alive)
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()

@@ -72,7 +72,7 @@ func (c *Call) Read(ctx context.Context, key string) (Entry, error) {
 	if err := c.s.settled(ctx, t); err != nil {
 		return Entry{}, err
 	}
-	e, err := c.s.opts.Store.Entry(ctx, t.ID, key)
+	e, err := c.s.opts.Store.Entry(t.ID, key)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return Entry{}, fmt.Errorf("the blackboard of %s has no key %.300q: team_bb_notifications with after 0 lists what others have written", t.id, key)

@@ -160,7 +160,7 @@ func (s *Supervisor) recall(ctx context.Context, a *attempt) (work assignment.As
 	if err := s.settled(ctx, a.member.team); err != nil {
 		return work, err
 	}
-	if work.Task, err = db.Text(ctx, a.AttemptID, store.Task); err != nil || a.Job != "" {
+	if work.Task, err = db.Text(a.AttemptID, store.Task); err != nil || a.Job != "" {
 		return work, err
 	}
 	size := 0
@@ -173,7 +173,7 @@ func (s *Supervisor) recall(ctx context.Context, a *attempt) (work assignment.As
 		if past.StartedAt.IsZero() {
 			continue // never seen, so its label was never taken on
 		}
-		task, err := db.Text(ctx, id, store.Task)
+		task, err := db.Text(id, store.Task)
 		if err != nil {
 			return work, err
 		}

@@ -98,7 +98,7 @@ func (s *Supervisor) patch(ctx context.Context, t *team, id string, live bool) (
 	if err := s.settled(ctx, t); err != nil {
 		return store.Patch{}, store.PatchText{}, err
 	}
-	return s.opts.Store.Patch(ctx, id)
+	return s.opts.Store.Patch(id)
 }
 
 // lineage is all that some patches hold, with each change once and after those that it built on.

@@ -147,7 +147,7 @@ func (s *Supervisor) consult(ctx context.Context, a *attempt) (Flow, error) {
 	if err := s.opts.Store.Await(ctx, s.opts.Store.Write()); err != nil {
 		return Flow{}, err
 	}
-	task, err := s.opts.Store.Text(ctx, a.AttemptID, store.Task)
+	task, err := s.opts.Store.Text(a.AttemptID, store.Task)
 	if err != nil {
 		return Flow{}, err
 	}

@@ -38,7 +38,7 @@ type outcome struct {
 
 func (s *Supervisor) ended(ctx context.Context, id store.AttemptID) (o outcome, err error) {
 	if o.Attempt, err = s.opts.Store.Attempt(ctx, id); err == nil && o.HasOutput {
-		o.output, err = s.opts.Store.Text(ctx, id, store.Output)
+		o.output, err = s.opts.Store.Text(id, store.Output)
 	}
 	return o, err
 }

@@ -49,8 +49,12 @@ func (k *Key) Sign(c Claims) (string, error) {
 // Verify returns the claims of a token that one of k's Versions signed and that
 // descends from its root. With ErrExpired it returns them too, for display only.
 func (k *Key) Verify(text string) (Claims, error) {
+	r := k.current()
+	if c, ok := k.verified.get(r, text); ok && (c.ExpiresAt.IsZero() || time.Now().Before(c.ExpiresAt)) {
+		return c, nil
+	}
 	var p payload
-	_, err := jwt.ParseWithClaims(text, &p, k.signerOf,
+	_, err := jwt.ParseWithClaims(text, &p, r.signerOf,
 		jwt.WithValidMethods([]string{jwt.SigningMethodEdDSA.Alg()}),
 		jwt.WithIssuer(issuer), jwt.WithStrictDecoding())
 	expired := errors.Is(err, jwt.ErrTokenExpired) // checked only once the signature holds
@@ -65,13 +69,14 @@ func (k *Key) Verify(text string) (Claims, error) {
 	if expired {
 		return c, ErrExpired
 	}
+	k.verified.put(r, text, c)
 	return c, nil
 }
 
 // signerOf returns the public key that t names. A file's first key also goes by its root's ID.
-func (k *Key) signerOf(t *jwt.Token) (any, error) {
+func (r *ring) signerOf(t *jwt.Token) (any, error) {
 	id, _ := t.Header["kid"].(string)
-	for _, v := range k.current().versions {
+	for _, v := range r.versions {
 		if v.ID == strings.TrimPrefix(id, rootPrefix) {
 			return v.public, nil
 		}

@@ -21,6 +21,8 @@ type Key struct {
 	path string
 	root string
 	last atomic.Pointer[ring]
+
+	verified cache
 }
 
 // OpenKey reads the key at path, first making it, for its owner alone, if there

@@ -39,8 +39,8 @@ var (
 	ListTokens   = stateVerb("/token/list", func(r leads.Registry, ctx context.Context, _ struct{}) ([]store.Lead, error) {
 		return r.Store.Leads(ctx)
 	})
-	InspectToken = stateVerb("/token/inspect", func(r leads.Registry, ctx context.Context, text string) (Verdict, error) {
-		claims, err := r.Verify(ctx, text)
+	InspectToken = stateVerb("/token/inspect", func(r leads.Registry, _ context.Context, text string) (Verdict, error) {
+		claims, err := r.Verify(text)
 		if err != nil && claims.ID != "" {
 			return Verdict{claims, err.Error()}, nil
 		}

@@ -63,7 +63,7 @@ func accepts(t *testing.T, dir string, tokens ...string) {
 	t.Helper()
 	with(t, dir, func(r leads.Registry) {
 		for _, text := range tokens {
-			_, err := r.Verify(t.Context(), text)
+			_, err := r.Verify(text)
 			check(t, err)
 		}
 	})

@@ -151,7 +151,7 @@ func (w *world) hire(n *node) {
 	registry, err := w.r.state().Open(w.t.Context())
 	must(w.t, err)
 	defer registry.Store.Close()
-	a.claims, err = registry.Verify(w.t.Context(), a.token)
+	a.claims, err = registry.Verify(a.token)
 	must(w.t, err)
 	if parent := n.lead; parent != nil {
 		for _, held := range append(slices.Clone(a.claims.Tools), a.claims.Operations...) {

@@ -105,7 +105,7 @@ func (p Parts) authenticate(r *http.Request) (caller supervisor.Caller, refusal 
 	if !strings.EqualFold(scheme, "Bearer") {
 		return refuse(http.StatusUnauthorized, "no token: send the header Authorization: Bearer TOKEN, with a token from navrad token create")
 	}
-	claims, err := p.Leads.Verify(r.Context(), strings.TrimSpace(text))
+	claims, err := p.Leads.Verify(strings.TrimSpace(text))
 	if err == nil {
 		caller, err = p.Supervisor.Identify(claims)
 	}

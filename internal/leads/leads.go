@@ -119,7 +119,7 @@ func Status(lead store.Lead) string {
 
 // Verify returns the claims of a genuine token whose lead is in good standing.
 // With token.ErrExpired or ErrRevoked it returns them too, for display only.
-func (r Registry) Verify(ctx context.Context, text string) (token.Claims, error) {
+func (r Registry) Verify(text string) (token.Claims, error) {
 	claims, err := r.Key.Verify(text)
 	if err != nil {
 		return claims, err
@@ -127,13 +127,13 @@ func (r Registry) Verify(ctx context.Context, text string) (token.Claims, error)
 	if claims.Team != "" && claims.Lead() == Operator {
 		return claims, nil
 	}
-	lead, err := r.Store.Lead(ctx, claims.Lead())
+	revoked, err := r.Store.Revoked(claims.Lead())
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return token.Claims{}, token.ErrInvalid
 	case err != nil:
 		return token.Claims{}, err
-	case !lead.RevokedAt.IsZero():
+	case revoked:
 		return claims, ErrRevoked
 	}
 	return claims, nil

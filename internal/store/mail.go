@@ -34,7 +34,7 @@ func (s *Store) MailHeads(ctx context.Context, team, after, characters int) ([]t
 }
 
 func (s *Store) mail(ctx context.Context, query string, args ...any) ([]teamrun.Message, error) {
-	rows, err := s.reads.QueryContext(ctx, query, args...)
+	rows, err := s.reads.rows(ctx, query, args...)
 	if err != nil {
 		return nil, fmt.Errorf("read state: %w", err)
 	}

@@ -2,10 +2,7 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -53,16 +50,13 @@ func (r PatchText) statement() statement {
 }
 
 // Patch returns a patch and its text, read together.
-func (s *Store) Patch(ctx context.Context, id string) (p Patch, text PatchText, err error) {
+func (s *Store) Patch(id string) (p Patch, text PatchText, err error) {
 	var record []byte
-	err = s.reads.QueryRowContext(ctx, `SELECT id, data, coalesce(own, ''), coalesce(total, '')
-		FROM patches LEFT JOIN patch_texts USING (id) WHERE id = ?`, id).Scan(&text.ID, &record, &text.Own, &text.Total)
-	if errors.Is(err, sql.ErrNoRows) {
-		return p, text, ErrNotFound
-	} else if err != nil {
-		return p, text, fmt.Errorf("read state: %w", err)
+	err = s.reads.row(`SELECT id, data, coalesce(own, ''), coalesce(total, '')
+		FROM patches LEFT JOIN patch_texts USING (id) WHERE id = ?`, []any{id}, &text.ID, &record, &text.Own, &text.Total)
+	if err == nil {
+		err = json.Unmarshal(record, &p)
 	}
-	err = json.Unmarshal(record, &p)
 	return p, text, err
 }
 

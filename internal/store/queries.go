@@ -13,7 +13,7 @@ var ErrNotFound = errors.New("not found")
 
 // all runs a query whose one column is JSON, and decodes each row.
 func all[T any](ctx context.Context, s *Store, query string, args ...any) ([]T, error) {
-	rows, err := s.reads.QueryContext(ctx, query, args...)
+	rows, err := s.reads.rows(ctx, query, args...)
 	if err != nil {
 		return nil, fmt.Errorf("read state: %w", err)
 	}
@@ -81,16 +81,15 @@ func (s *Store) Load(ctx context.Context) (State, error) {
 	return st, errors.Join(errs[:]...)
 }
 
-const selectLeads = `SELECT json_set(data, '$.revoked_at', revoked_at) FROM leads`
-
 // Leads returns every lead token ever issued, oldest first.
 func (s *Store) Leads(ctx context.Context) ([]Lead, error) {
-	return all[Lead](ctx, s, selectLeads+` ORDER BY rowid`)
+	return all[Lead](ctx, s, `SELECT json_set(data, '$.revoked_at', revoked_at) FROM leads ORDER BY rowid`)
 }
 
-// Lead returns one lead token.
-func (s *Store) Lead(ctx context.Context, id string) (Lead, error) {
-	return one[Lead](ctx, s, selectLeads+` WHERE id = ?`, id)
+// Revoked reports whether a lead token has been revoked, by any process.
+func (s *Store) Revoked(lead string) (revoked bool, err error) {
+	err = s.reads.row(`SELECT revoked_at NOTNULL FROM leads WHERE id = ?`, []any{lead}, &revoked)
+	return revoked, err
 }
 
 // Attempt returns one attempt.
@@ -99,14 +98,13 @@ func (s *Store) Attempt(ctx context.Context, id AttemptID) (Attempt, error) {
 }
 
 // Text returns an attempt's task or output, or "" if it has none.
-func (s *Store) Text(ctx context.Context, id AttemptID, kind TextKind) (string, error) {
+func (s *Store) Text(id AttemptID, kind TextKind) (string, error) {
 	var body string
-	err := s.reads.QueryRowContext(ctx, `SELECT body FROM texts WHERE member = ? AND number = ? AND kind = ?`,
-		id.Member, id.Number, string(kind)).Scan(&body)
-	if err != nil && !errors.Is(err, sql.ErrNoRows) {
-		return "", fmt.Errorf("read state: %w", err)
+	err := s.reads.row(`SELECT body FROM texts WHERE member = ? AND number = ? AND kind = ?`, []any{id.Member, id.Number, string(kind)}, &body)
+	if errors.Is(err, ErrNotFound) {
+		return "", nil
 	}
-	return body, nil
+	return body, err
 }
 
 // Transcript returns an attempt's model calls, in order.
@@ -115,16 +113,13 @@ func (s *Store) Transcript(ctx context.Context, id AttemptID) ([]Turn, error) {
 }
 
 // Entry returns a blackboard entry, its value and label read together.
-func (s *Store) Entry(ctx context.Context, team int, key string) (Entry, error) {
+func (s *Store) Entry(team int, key string) (Entry, error) {
 	var e Entry
 	var text []byte
-	err := s.reads.QueryRowContext(ctx, `SELECT data, value FROM entries WHERE team = ? AND key = ?`, team, key).Scan(&text, &e.Value)
-	if errors.Is(err, sql.ErrNoRows) {
-		return e, ErrNotFound
-	} else if err != nil {
-		return e, fmt.Errorf("read state: %w", err)
+	err := s.reads.row(`SELECT data, value FROM entries WHERE team = ? AND key = ?`, []any{team, key}, &text, &e.Value)
+	if err == nil {
+		err = json.Unmarshal(text, &e)
 	}
-	err = json.Unmarshal(text, &e)
 	return e, err
 }
 
@@ -141,6 +136,7 @@ func (s *Store) ModelUse(ctx context.Context) ([]ModelUse, error) {
 
 // Events returns up to limit events after the given Seq: a team's, or with no team all.
 func (s *Store) Events(ctx context.Context, team string, after int64, limit int) ([]Event, error) {
+	_ = s.Wait(ctx, s.Write()) // with the disk failing, those that it holds are still worth reading
 	return all[Event](ctx, s, `SELECT json_set(data, '$.seq', seq) FROM events
 		WHERE seq > ?1 AND (?2 = '' OR team = ?2) ORDER BY seq LIMIT ?3`, after, team, limit)
 }

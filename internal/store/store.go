@@ -27,7 +27,7 @@ var migrations embed.FS
 // Store is safe for concurrent use, and several processes may open one file.
 type Store struct {
 	*writer
-	reads    *sql.DB
+	reads    *database
 	instance string
 }
 
@@ -63,19 +63,19 @@ func open(ctx context.Context, path string) (*Store, error) {
 		return nil, err
 	}
 	writes.SetMaxOpenConns(1)
-	s := new(Store)
+	s := &Store{reads: new(database)}
 	if err = migrate(ctx, writes); err == nil {
 		err = writes.QueryRowContext(ctx, `SELECT id FROM instance`).Scan(&s.instance)
 	}
 	if err == nil {
-		s.reads, err = sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
+		s.reads.DB, err = sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
 	}
 	if err != nil {
 		return nil, errors.Join(err, writes.Close())
 	}
 	s.reads.SetMaxOpenConns(4)
 	s.reads.SetMaxIdleConns(4)
-	s.writer = startWriter(writes)
+	s.writer = startWriter(&database{DB: writes})
 	return s, nil
 }
 

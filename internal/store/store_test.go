@@ -44,7 +44,7 @@ func TestWhatWasQueuedSurvivesCloseInOrder(t *testing.T) {
 	must(t, err)
 	events, err := reopened.Events(t.Context(), "", 498, 10)
 	must(t, err)
-	text, err := reopened.Text(t.Context(), id, Task)
+	text, err := reopened.Text(id, Task)
 	must(t, err)
 	if state.LastTeam != 7 || state.Teams[0].TokensUsed != 499 || len(events) != 2 || events[1].Kind != "499" || text != body {
 		t.Errorf("got %+v, %+v and %q", state, events, text)
@@ -52,7 +52,7 @@ func TestWhatWasQueuedSurvivesCloseInOrder(t *testing.T) {
 	if s.Instance() == "" || reopened.Instance() != s.Instance() {
 		t.Errorf("instance %q became %q", s.Instance(), reopened.Instance())
 	}
-	if _, err := reopened.Entry(t.Context(), 7, "none"); !errors.Is(err, ErrNotFound) {
+	if _, err := reopened.Entry(7, "none"); !errors.Is(err, ErrNotFound) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -76,7 +76,7 @@ func TestAFullDiskIsReportedAndLosesNothing(t *testing.T) {
 	for deadline := time.Now().Add(time.Minute); s.Wait(t.Context(), later) != nil && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 	}
-	text, err := s.Text(t.Context(), AttemptID{1, 1}, Task)
+	text, err := s.Text(AttemptID{1, 1}, Task)
 	if events, _ := s.Events(t.Context(), "", 0, 10); err != nil || len(text) != 1<<20 || len(events) != 1 || s.Err() != nil {
 		t.Errorf("after recovery: %d bytes, %v, %v, %v", len(text), events, err, s.Err())
 	}

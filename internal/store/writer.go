@@ -2,14 +2,19 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 )
 
-const retryEvery = 500 * time.Millisecond
+const (
+	retryEvery = 500 * time.Millisecond
+
+	// gatherTime is how long a write that nobody waits for may be held, to share a
+	// commit with those that follow it.
+	gatherTime = 5 * time.Millisecond
+)
 
 var errClosed = errors.New("the state database is closed")
 
@@ -17,14 +22,16 @@ var errClosed = errors.New("the state database is closed")
 // that fails stays at the head of the queue and is retried, so the disk never
 // holds a later change without an earlier one.
 type writer struct {
-	db      *sql.DB
-	wake    chan struct{}
+	db      *database
+	written chan struct{} // something is queued
+	wanted  chan struct{} // and somebody waits for it
 	closing chan struct{}
 	done    chan struct{}
 
 	mu      sync.Mutex // guards the fields below
 	queue   []statement
 	queued  Commit        // the last place given out
+	taken   Commit        // the last place that a try has included
 	stored  Commit        // the last place on disk
 	err     error         // why the latest try failed
 	settled chan struct{} // closed and replaced after each try
@@ -38,10 +45,11 @@ type statement struct {
 // Commit is a place in the order of writes. The zero Commit is always on disk.
 type Commit uint64
 
-func startWriter(db *sql.DB) *writer {
+func startWriter(db *database) *writer {
 	w := &writer{
 		db:      db,
-		wake:    make(chan struct{}, 1),
+		written: make(chan struct{}, 1),
+		wanted:  make(chan struct{}, 1),
 		closing: make(chan struct{}),
 		done:    make(chan struct{}),
 		settled: make(chan struct{}),
@@ -62,12 +70,16 @@ func (w *writer) Write(records ...Record) Commit {
 	if len(records) > 0 {
 		w.queue = append(w.queue, statements...)
 		w.queued++
-		select {
-		case w.wake <- struct{}{}:
-		default:
-		}
+		nudge(w.written)
 	}
 	return w.queued
+}
+
+func nudge(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }
 
 // Wait blocks until c and all before it are on disk. After an error they are
@@ -80,12 +92,15 @@ func (w *writer) Await(ctx context.Context, c Commit) error { return w.wait(ctx,
 func (w *writer) wait(ctx context.Context, c Commit, patient bool) error {
 	for {
 		w.mu.Lock()
-		stored, err, settled := w.stored, w.err, w.settled
+		taken, stored, err, settled := w.taken, w.stored, w.err, w.settled
 		w.mu.Unlock()
 		if stored >= c {
 			return nil
 		} else if err != nil && (!patient || errors.Is(err, errClosed)) {
 			return err
+		}
+		if c > taken {
+			nudge(w.wanted)
 		}
 		select {
 		case <-settled:
@@ -105,42 +120,38 @@ func (w *writer) Err() error {
 
 func (w *writer) run() {
 	defer close(w.done)
-	var retry <-chan time.Time
-	for {
-		wake := w.wake
-		if retry != nil {
-			wake = nil
-		}
-		select {
-		case <-wake:
-		case <-retry:
-		case <-w.closing:
-			w.flush()
-			return
-		}
-		if retry = nil; !w.flush() {
-			retry = time.After(retryEvery)
+	defer w.flush()
+	for w.pause(w.written, nil) && w.pause(w.wanted, time.After(gatherTime)) {
+		for !w.flush() {
+			if !w.pause(nil, time.After(retryEvery)) {
+				return
+			}
 		}
 	}
+}
+
+// pause waits for either channel, and reports false if the writer is closed first.
+func (w *writer) pause(nudged <-chan struct{}, due <-chan time.Time) bool {
+	select {
+	case <-nudged:
+	case <-due:
+	case <-w.closing:
+		return false
+	}
+	return true
 }
 
 // flush tries once to commit all that is queued, and reports whether it did.
 func (w *writer) flush() bool {
 	w.mu.Lock()
 	group, upTo := w.queue, w.queued
+	w.taken = upTo
 	w.mu.Unlock()
 	if len(group) == 0 {
 		return true
 	}
 
-	err := inTransaction(context.Background(), w.db, func(tx *sql.Tx) error {
-		for _, s := range group {
-			if _, err := tx.Exec(s.query, s.args...); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	err := w.db.commit(group)
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
