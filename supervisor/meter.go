@@ -63,7 +63,8 @@ func (s *Supervisor) Complete(ctx context.Context, caller Caller, req chat.Reque
 	}
 	began := time.Now()
 	reply, err := call.model.Complete(callCtx, call.attempt.member.team.root.id, call.request, relay)
-	latency := time.Since(began)
+	latency := time.Since(began) - reply.Queued
+	s.opts.Metrics.ModelWait.WithLabelValues(call.model.Name).Observe(reply.Queued.Seconds())
 
 	reply.Usage = call.cost(reply, err)
 	if err != nil && s.staying.Err() != nil {

@@ -100,6 +100,7 @@ func New(ctx context.Context, opts Options) (*Supervisor, error) {
 		s.leave()
 		return nil, err
 	}
+	opts.Metrics.WatchQueues(func() []model.Queue { return s.live().Models.Queues() })
 	s.chores.Go(func() { s.collect(s.staying) })
 	s.chores.Go(func() { s.patrol(s.staying) })
 	if !opts.Drain {

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"navrad/internal/admin"
+	"navrad/internal/config"
 	"navrad/internal/daemon"
 )
 

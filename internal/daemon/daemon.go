@@ -60,7 +60,8 @@ type Daemon struct {
 	registry leads.Registry
 	metrics  *metrics.Set
 	gate     gateway.Gateway
-	engine   *podman.Engine // nil unless teammates run in containers
+	engine   *podman.Engine // nil unless teammates run in Podman
+	remote   remoteDriver   // nil unless they run in OpenShell or Kubernetes
 	tls      *certs.Pair
 	door     atomic.Pointer[tools.Door]
 
@@ -99,6 +100,10 @@ func (d *Daemon) start(ctx context.Context, cfg *config.Config) (err error) {
 	}
 	d.onClose(d.registry.Store.Close)
 
+	if d.opts.Transient && cfg.Server.CallbackURL == "" { // or else its sandboxes expect the configured address
+		cfg = new(*cfg)
+		cfg.Server.TCP, cfg.Server.TLSCert, cfg.Server.CallbackCA = "127.0.0.1:0", "", ""
+	}
 	if err := d.listen(cfg.Server); err != nil {
 		return err
 	}

@@ -24,6 +24,9 @@ func (d *Daemon) openDriver(ctx context.Context, cfg *config.Config) (sandbox.Dr
 	if d.opts.Driver != nil {
 		return d.opts.Driver, nil
 	}
+	if cfg.Mode().Remote() {
+		return d.openRemote(ctx, cfg)
+	}
 	why := errors.New("server.containerized is false")
 	if cfg.Server.Containerized {
 		driver, err := d.openPodman(ctx, cfg)
@@ -85,6 +88,8 @@ func (d *Daemon) podmanOptions(cfg *config.Config) podman.Options {
 // renewDriver returns the driver for a reloaded config. New limits are probed anew.
 func (d *Daemon) renewDriver(ctx context.Context, old Parts, cfg *config.Config) (sandbox.Driver, error) {
 	switch {
+	case d.remote != nil:
+		return d.remote, d.renewRemote(ctx, old.Config, cfg)
 	case d.engine == nil && d.opts.Driver == nil && cfg.Server.RequireIsolation:
 		return nil, errors.New("server.require_isolation is set, and teammates run in-process: restart navrad to have it look for Podman again")
 	case d.engine == nil || d.podmanOptions(cfg) == d.podmanOptions(old.Config):
@@ -102,7 +107,7 @@ func (d *Daemon) checkIsolation(cfg *config.Config, found sandbox.Isolation) err
 		return fmt.Errorf("server.require_isolation is set, and containers here do not enforce %s:\n%s",
 			strings.Join(found.Unenforced, ", "), strings.Join(found.Notes, "\n"))
 	}
-	d.opts.Log.Info("teammates run in containers", zap.Bool("rootless", found.Rootless), zap.String("network", found.Network),
+	d.opts.Log.Info("teammates run in containers", zap.String("mode", found.Mode), zap.Bool("rootless", found.Rootless), zap.String("network", found.Network),
 		zap.Any("limits", found.Limits), zap.Strings("unenforced", found.Unenforced))
 	for _, note := range found.Notes {
 		d.opts.Log.Warn(note)

@@ -25,9 +25,6 @@ const drainTimeout = time.Second
 
 // listen serves the gateway, which answers 503 until it is opened.
 func (d *Daemon) listen(server config.Server) (err error) {
-	if d.opts.Transient {
-		server.TCP, server.TLSCert = "127.0.0.1:0", ""
-	}
 	if server.TLSCert != "" {
 		if d.tls, err = certs.Load(server.TLSCert, server.TLSKey); err != nil {
 			return err

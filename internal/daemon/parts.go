@@ -29,7 +29,10 @@ type Parts struct {
 
 // Load reads the files that cfg names, and returns the parts that need neither
 // state nor network, which is all but the driver. The caller closes the models.
-func Load(cfg *config.Config, opts Options) (parts Parts, err error) {
+func Load(cfg *config.Config, opts Options) (Parts, error) { return load(cfg, opts, nil) }
+
+// load is Load for a daemon that may have models already, whose queues carry over.
+func load(cfg *config.Config, opts Options, previous *model.Catalog) (parts Parts, err error) {
 	parts.Config = cfg
 	if parts.Workspaces, err = workspace.NewSet(cfg.Workspace, append(OwnFiles(cfg), opts.Hidden...)...); err != nil {
 		return parts, err
@@ -38,7 +41,7 @@ func Load(cfg *config.Config, opts Options) (parts Parts, err error) {
 	parts.Personas, personas = persona.Load(cfg.CognitiveCore)
 	parts.Recipes, recipes = recipe.Load(cfg.FlowDirs, cfg.TeamDirs)
 	parts.Warnings = slices.Concat(personas, recipes, tools.Check(parts.Recipes, parts.Personas, cfg.Upstream))
-	parts.Models, err = model.Open(cfg.Models, model.Options{Getenv: opts.Getenv, Parallel: cfg.Budget.MaxParallel, Log: opts.Log})
+	parts.Models, err = model.Open(cfg.Models, model.Options{Getenv: opts.Getenv, Parallel: cfg.Budget.MaxParallel, Log: opts.Log, Previous: previous})
 	return parts, err
 }
 
@@ -80,7 +83,7 @@ func (d *Daemon) reload(ctx context.Context) (done admin.Reloaded, err error) {
 	// Teammates that are still at work must not come to see the old keys.
 	opts := d.opts
 	opts.Hidden = append(slices.Clip(opts.Hidden), OwnFiles(old.Config)...)
-	parts, err := Load(cfg, opts)
+	parts, err := load(cfg, opts, old.Models)
 	if err != nil {
 		return done, err
 	}

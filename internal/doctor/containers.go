@@ -19,6 +19,7 @@ import (
 	"go.uber.org/zap"
 
 	"navrad/internal/config"
+	"navrad/internal/daemon"
 	"navrad/internal/setup"
 	"navrad/internal/unixsock"
 	"navrad/sandbox"
@@ -27,7 +28,14 @@ import (
 
 // containers checks Podman, the images, and what holds in a container of doctor's own.
 func (e *exam) containers(ctx context.Context, note notes) {
-	if !e.cfg.Server.Containerized {
+	if mode := e.cfg.Mode(); mode.Remote() {
+		if err := daemon.CheckRemote(ctx, e.cfg, e.Getenv); err != nil {
+			note.fail(string(mode), err.Error(), "see docs/"+string(mode)+".md")
+		} else {
+			note.ok(string(mode), "it answers, and takes navrad's credentials; the daemon probes a sandbox when it starts")
+		}
+		return
+	} else if mode == config.InProcess {
 		note.warn("podman", "teammates run in-process, with no isolation and no limits", "set server.containerized = true")
 		return
 	}
