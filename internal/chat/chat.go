@@ -92,6 +92,13 @@ type Usage struct {
 	CompletionTokens int  `json:"completion_tokens"`
 	TotalTokens      int  `json:"total_tokens"`
 	Estimated        bool `json:"estimated,omitempty"` // the server did not say
+
+	PromptDetails `json:"prompt_tokens_details,omitzero"`
+}
+
+// PromptDetails is what some servers add about a prompt.
+type PromptDetails struct {
+	CachedTokens int `json:"cached_tokens"` // the part of PromptTokens that came from the server's cache
 }
 
 // Completion is a Reply on the wire, and also a chunk of a streamed one.

@@ -16,7 +16,8 @@ func TestMessagesAreReadInAnyFormAndWrittenInOne(t *testing.T) {
 		`{"reasoning":"hm"}`:                                             `{"content":"","reasoning_content":"hm"}`,
 		`{"reasoning":"hm","reasoning_content":"hm"}`:                    `{"content":"","reasoning_content":"hm"}`,
 		`{"tool_calls":[{"function":{"name":"a","arguments":{"x":1}}}]}`: withCall,
-		withCall: withCall,
+		withCall:                             withCall,
+		`{"Content":"a","Content":"\ud800"}`: "{\"content\":\"\ufffd\"}",
 		`{"tool_calls":[{"function":{"arguments":null}},{"function":{}}]}`: `{"content":"","tool_calls":[{"function":{"arguments":""}},{"function":{"arguments":""}}]}`,
 	} {
 		var m chat.Message
@@ -30,7 +31,7 @@ func TestMessagesAreReadInAnyFormAndWrittenInOne(t *testing.T) {
 }
 
 func TestContentThatIsNotTextIsRefused(t *testing.T) {
-	for _, content := range []string{`[{"type":"image_url"}]`, `[1]`, `7`} {
+	for _, content := range []string{`[{"type":"image_url"}]`, `[1]`, `7`, `[{"type":"text","text":7}]`} {
 		if json.Unmarshal([]byte(`{"content":`+content+`}`), new(chat.Message)) == nil {
 			t.Errorf("%s was accepted", content)
 		}

@@ -2,76 +2,103 @@ package chat
 
 import (
 	"cmp"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
+// lenient reads all that encoding/json does. That package would scan a prompt
+// several times, which is most of the wait for a reply's first byte.
+var lenient = json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
 // UnmarshalJSON also reads max_completion_tokens, the newer name of max_tokens.
-func (r *Request) UnmarshalJSON(data []byte) error {
+// It checks data itself, and is several times faster when called directly.
+func (r *Request) UnmarshalJSON(data []byte) (err error) {
 	type plain Request
 	var wire struct {
 		plain
-		MaxCompletionTokens int `json:"max_completion_tokens"`
+		Messages            []wireMessage `json:"messages"`
+		MaxCompletionTokens int           `json:"max_completion_tokens"`
 	}
-	if err := json.Unmarshal(data, &wire); err != nil {
+	if err := json.Unmarshal(data, &wire, lenient); err != nil {
 		return err
 	}
 	*r = Request(wire.plain)
 	r.MaxTokens = cmp.Or(r.MaxTokens, wire.MaxCompletionTokens)
+	if wire.Messages != nil {
+		r.Messages = make([]Message, len(wire.Messages))
+	}
+	for i, sent := range wire.Messages {
+		if r.Messages[i], err = sent.message(); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
 // UnmarshalJSON reads content as a string, null or a list of text parts, and
 // reasoning under either of its names.
-func (m *Message) UnmarshalJSON(data []byte) error {
-	type plain Message
-	var wire struct {
-		plain
-		Content   content `json:"content"`
-		Reasoning string  `json:"reasoning"`
+func (m *Message) UnmarshalJSON(data []byte) (err error) {
+	var wire wireMessage
+	if err = json.Unmarshal(data, &wire, lenient); err == nil {
+		*m, err = wire.message()
 	}
-	if err := json.Unmarshal(data, &wire); err != nil {
-		return err
-	}
-	*m = Message(wire.plain)
-	m.Content = string(wire.Content)
-	m.Reasoning = cmp.Or(m.Reasoning, wire.Reasoning)
-	return nil
+	return err
 }
 
-type content string
+type plainMessage Message
 
-func (c *content) UnmarshalJSON(data []byte) error {
-	if data[0] != '[' {
-		return json.Unmarshal(data, (*string)(c))
+type wireMessage struct {
+	plainMessage
+	Content   any    `json:"content"`
+	Reasoning string `json:"reasoning"`
+}
+
+func (w wireMessage) message() (m Message, err error) {
+	m = Message(w.plainMessage)
+	m.Reasoning = cmp.Or(m.Reasoning, w.Reasoning)
+	switch content := w.Content.(type) {
+	case nil:
+	case string:
+		m.Content = content
+	case []any:
+		m.Content, err = joinParts(content)
+	default:
+		err = errors.New("content must be a string or a list of text parts")
 	}
-	var parts []struct{ Type, Text string }
-	if err := json.Unmarshal(data, &parts); err != nil {
-		return err
-	}
-	var text strings.Builder
+	return m, err
+}
+
+func joinParts(parts []any) (string, error) {
+	var joined strings.Builder
 	for _, part := range parts {
-		if part.Type != "text" {
-			return fmt.Errorf("content of type %q is not supported: send text", part.Type)
+		fields, _ := part.(map[string]any)
+		if kind, _ := fields["type"].(string); kind != "text" {
+			return "", fmt.Errorf("content of type %q is not supported: send text", kind)
 		}
-		text.WriteString(part.Text)
+		text, ok := fields["text"].(string)
+		if !ok && fields["text"] != nil {
+			return "", errors.New("the text of a part must be a string")
+		}
+		joined.WriteString(text)
 	}
-	*c = content(text.String())
-	return nil
+	return joined.String(), nil
 }
 
 // UnmarshalJSON reads arguments as JSON text in a string, or as the JSON itself.
 func (f *FunctionCall) UnmarshalJSON(data []byte) error {
 	var wire struct {
-		Name      string
-		Arguments json.RawMessage
+		Name      string         `json:"name"`
+		Arguments jsontext.Value `json:"arguments"`
 	}
-	if err := json.Unmarshal(data, &wire); err != nil {
+	if err := json.Unmarshal(data, &wire, lenient); err != nil {
 		return err
 	}
 	*f = FunctionCall{Name: wire.Name}
-	if json.Unmarshal(wire.Arguments, &f.Arguments) != nil {
+	if json.Unmarshal(wire.Arguments, &f.Arguments, lenient) != nil {
 		f.Arguments = string(wire.Arguments)
 	}
 	return nil

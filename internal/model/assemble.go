@@ -37,7 +37,11 @@ type assembler struct {
 	usage chat.Usage
 	cut   bool // the reply ended at a limit
 
-	emit      func(chat.Delta) error
+	// ended is for the provider to call when the server says that the reply is
+	// complete. What is left of the response can then be read without holding anyone up.
+	ended func()
+
+	emit      func(chat.Delta)
 	room      int // bytes left
 	content   strings.Builder
 	reasoning strings.Builder
@@ -54,7 +58,7 @@ type call struct {
 	arguments   []byte
 }
 
-func newAssembler(req chat.Request, emit func(chat.Delta) error) *assembler {
+func newAssembler(req chat.Request, emit func(chat.Delta)) *assembler {
 	a := &assembler{emit: emit, usedIDs: map[string]bool{}}
 	a.room = min(min(req.MaxTokens, maxReplyBytes)*bytesPerToken+spareBytes, maxReplyBytes)
 	for _, m := range req.Messages {
@@ -83,9 +87,7 @@ func (a *assembler) take(piece chat.Delta, continued func(chat.ToolCall) *call) 
 		}
 	}
 	if next.Content != "" || next.Reasoning != "" || len(next.ToolCalls) > 0 {
-		if err := a.emit(next); err != nil {
-			return err
-		}
+		a.emit(next)
 	}
 	if a.room < 0 {
 		a.cut = true
@@ -170,7 +172,7 @@ func (a *assembler) uniqueID(id string) string {
 }
 
 // finish gives an empty object to each call that ended with no arguments.
-func (a *assembler) finish() error {
+func (a *assembler) finish() {
 	var last chat.Delta
 	for _, c := range a.calls {
 		if len(c.arguments) == 0 && !a.cut {
@@ -178,10 +180,9 @@ func (a *assembler) finish() error {
 			last.ToolCalls = append(last.ToolCalls, chat.ToolCall{Index: new(c.index), Function: chat.FunctionCall{Arguments: "{}"}})
 		}
 	}
-	if len(last.ToolCalls) == 0 {
-		return nil
+	if len(last.ToolCalls) > 0 {
+		a.emit(last)
 	}
-	return a.emit(last)
 }
 
 func (a *assembler) reply() chat.Reply {
@@ -207,5 +208,7 @@ func settle(u chat.Usage) chat.Usage {
 	bound := func(n int) int { return min(max(n, 0), 1<<30) }
 	prompt := bound(u.PromptTokens)
 	completion := max(bound(u.CompletionTokens), bound(u.TotalTokens)-prompt)
-	return chat.Usage{PromptTokens: prompt, CompletionTokens: completion, TotalTokens: prompt + completion}
+	settled := chat.Usage{PromptTokens: prompt, CompletionTokens: completion, TotalTokens: prompt + completion}
+	settled.CachedTokens = min(bound(u.CachedTokens), prompt)
+	return settled
 }

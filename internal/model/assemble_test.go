@@ -22,14 +22,11 @@ func assemble(t *testing.T, fragments []chat.ToolCall) []string {
 	t.Helper()
 	req := chat.Request{MaxTokens: 1000, Messages: []chat.Message{{ToolCalls: []chat.ToolCall{{ID: "old"}}}}}
 	sum := chat.Message{Role: chat.Assistant}
-	a := newAssembler(req, func(d chat.Delta) error {
-		addDelta(&sum, d)
-		return nil
-	})
+	a := newAssembler(req, func(d chat.Delta) { addDelta(&sum, d) })
 	for _, f := range fragments {
 		equal(t, a.add(chat.Delta{ToolCalls: []chat.ToolCall{f}}), nil)
 	}
-	equal(t, a.finish(), nil)
+	a.finish()
 	equal(t, sum, a.reply().Message)
 	seen := map[string]bool{"": true, "old": true}
 	for _, c := range sum.ToolCalls {

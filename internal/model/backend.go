@@ -29,6 +29,9 @@ type card struct {
 	Vendor
 	cloud    bool // the server passes prompts on to another machine
 	toolless bool // known to be unable to call tools
+
+	swapper  *server // an Ollama that loads the model on demand, or nil
+	unloaded bool    // by that Ollama, just now
 }
 
 // A backend is the lasting part of a model, which its snapshots share.
@@ -36,14 +39,14 @@ type backend struct {
 	name     string
 	cfg      config.Model
 	provider provider
-	slots    chan struct{}
+	lane     *lane
 	log      *zap.Logger
 	current  atomic.Pointer[Model]
 	mostOut  atomic.Int64 // the highest max_tokens that the model takes; 0 if unknown
 }
 
-func newBackend(name string, cfg config.Model, p provider, log *zap.Logger) *backend {
-	b := &backend{name: name, cfg: cfg, provider: p, slots: make(chan struct{}, max(cfg.Parallel, 1)), log: log}
+func newBackend(name string, cfg config.Model, p provider, all *hosts, log *zap.Logger) *backend {
+	b := &backend{name: name, cfg: cfg, provider: p, lane: all.lane(name, cfg), log: log}
 	b.current.Store(b.snapshot(nil, ""))
 	return b
 }
@@ -124,6 +127,13 @@ func (b *backend) snapshot(c *card, problem string) *Model {
 func (m *Model) unconfirmed() bool {
 	cfg := m.backend.cfg
 	return m.card == nil && cfg.Provider == config.Ollama && cfg.Locality == config.Local && !cloudName(cfg.ModelName)
+}
+
+func (m *Model) swapper() *server {
+	if m.card == nil {
+		return nil
+	}
+	return m.card.swapper
 }
 
 func (m *Model) embedsOnly() bool {

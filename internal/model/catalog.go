@@ -22,6 +22,10 @@ type Options struct {
 	Getenv   func(string) string // [os.Getenv]
 	Parallel int                 // requests in flight to each discovered model [1]
 	Log      *zap.Logger         // [none]
+
+	// Previous is the catalog that this one is to replace. A model that both
+	// have keeps one queue, which takes its new size once Previous is closed.
+	Previous *Catalog
 }
 
 // Catalog holds the models. It is safe for concurrent use.
@@ -29,6 +33,7 @@ type Catalog struct {
 	configured []*backend // sorted by name
 	discovery  *discovery // nil if any model is configured
 	poller     *poller
+	hosts      *hosts
 
 	direct, proxied *http.Client
 }
@@ -40,7 +45,10 @@ func Open(models map[string]config.Model, opts Options) (*Catalog, error) {
 		opts.Getenv = os.Getenv
 	}
 	opts.Log = cmp.Or(opts.Log, zap.NewNop())
-	c := &Catalog{poller: newPoller(), direct: newClient(nil), proxied: newClient(http.ProxyFromEnvironment)}
+	c := &Catalog{poller: newPoller(), hosts: &hosts{}, direct: newClient(nil), proxied: newClient(http.ProxyFromEnvironment)}
+	if opts.Previous != nil {
+		c.hosts = opts.Previous.hosts
+	}
 
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(models)) {
@@ -50,7 +58,7 @@ func Open(models map[string]config.Model, opts Options) (*Catalog, error) {
 			errs = append(errs, fmt.Errorf("models.%s: %w", name, err))
 			continue
 		}
-		b := newBackend(name, cfg, p, log)
+		b := newBackend(name, cfg, p, c.hosts, log)
 		c.configured = append(c.configured, b)
 		c.poller.add(b.refresh, cfg.Locality)
 		if cfg.Provider == config.Script {
@@ -60,13 +68,14 @@ func Open(models map[string]config.Model, opts Options) (*Catalog, error) {
 	if len(models) == 0 {
 		cfg, err := defaultOllama(opts)
 		errs = append(errs, err)
-		c.discovery = &discovery{template: cfg, server: c.newServer(cfg, ""), log: opts.Log}
+		c.discovery = &discovery{template: cfg, server: c.newServer(cfg, ""), hosts: c.hosts, log: opts.Log}
 		c.poller.add(c.discovery.refresh, cfg.Locality)
 	}
 	if err := errors.Join(errs...); err != nil {
 		c.Close()
 		return nil, err
 	}
+	c.hosts.join(c)
 	return c, nil
 }
 
@@ -74,6 +83,7 @@ func Open(models map[string]config.Model, opts Options) (*Catalog, error) {
 // the cards that they have, and their connections close soon after their last call.
 func (c *Catalog) Close() {
 	c.poller.close()
+	c.hosts.leave(c)
 	c.direct.CloseIdleConnections()
 	c.proxied.CloseIdleConnections()
 }
@@ -84,15 +94,19 @@ func (c *Catalog) Refresh(ctx context.Context) { c.poller.refresh(ctx) }
 
 // Models returns the models as last refreshed, sorted by name.
 func (c *Catalog) Models() []*Model {
-	backends := c.configured
-	if c.discovery != nil {
-		backends = c.discovery.backends()
-	}
+	backends := c.backends()
 	models := make([]*Model, len(backends))
 	for i, b := range backends {
 		models[i] = b.current.Load()
 	}
 	return models
+}
+
+func (c *Catalog) backends() []*backend {
+	if c.discovery != nil {
+		return c.discovery.backends()
+	}
+	return c.configured
 }
 
 func (c *Catalog) newProvider(cfg config.Model, getenv func(string) string, log *zap.Logger) (provider, error) {

@@ -110,9 +110,10 @@ func TestAScriptedModelSaysSoAndStreams(t *testing.T) {
 
 func TestAnErrorFromEmitEndsTheCall(t *testing.T) {
 	gone := errors.New("the client went away")
-	reply, err := scriptedModel(t, 1, `{content: "one two"}`).Complete(t.Context(), "", hello, func(chat.Delta) error { return gone })
+	m := one(t, served(config.OpenAI, serve(t, routes{completions: hanging(200, openings[config.OpenAI])})))
+	reply, err := m.Complete(t.Context(), "", hello, func(chat.Delta) error { return gone })
 	equal(t, err, gone)
-	equal(t, reply.Message.Content, "one ")
+	equal(t, reply.Message.Content, "part")
 }
 
 func TestCallsWaitForASlot(t *testing.T) {

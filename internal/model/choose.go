@@ -159,6 +159,8 @@ func criteria(models []*Model, wanted []skill) []criterion {
 		{"costs least", cheapness},
 		{"is local", func(m *Model) float64 { return point(!m.Remote) }},
 		{"is fastest", speed},
+		// Saving a load is worth a worse size only among models that suit the task.
+		{"is already loaded", func(m *Model) float64 { return point(fit.score(m) > 0 && (m.card == nil || !m.card.unloaded)) }},
 		byNearness(specialist),
 	}
 }

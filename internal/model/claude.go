@@ -91,13 +91,13 @@ func (c *claude) tune(req chat.Request, without []string) (options []option.Requ
 }
 
 func (c *claude) read(stream *claudeStream, out *assembler) error {
-	var prompt int64
+	var prompt, cached int64
 	var stop anthropic.StopReason
 	for event := range stream.All() {
 		switch event.Type {
 		case "message_start":
 			u := event.Message.Usage
-			prompt = u.InputTokens + u.CacheCreationInputTokens + u.CacheReadInputTokens
+			prompt, cached = u.InputTokens+u.CacheCreationInputTokens+u.CacheReadInputTokens, u.CacheReadInputTokens
 		case "content_block_start", "content_block_delta":
 			if err := out.add(claudePiece(event)); err != nil {
 				return err
@@ -106,12 +106,16 @@ func (c *claude) read(stream *claudeStream, out *assembler) error {
 			u := event.Usage // running totals, of which the prompt's may be left out
 			prompt = max(prompt, u.InputTokens+u.CacheCreationInputTokens+u.CacheReadInputTokens)
 			out.usage = chat.Usage{PromptTokens: int(prompt), CompletionTokens: int(u.OutputTokens)}
+			cached = max(cached, u.CacheReadInputTokens)
+			out.usage.CachedTokens = int(cached)
 			stop = cmp.Or(event.Delta.StopReason, stop)
 		case "message_stop":
 			if stop == anthropic.StopReasonRefusal {
 				return rejected("Claude declined to answer: reword the task, or use another model")
 			}
 			out.cut = stop == anthropic.StopReasonMaxTokens || stop == anthropic.StopReasonModelContextWindowExceeded
+			for out.ended(); stream.Next(); { //nolint:revive // reading to the end keeps the connection
+			}
 			return nil
 		}
 	}

@@ -84,7 +84,7 @@ func TestClaudeIsTranslatedBothWays(t *testing.T) {
 			{ID: "toolu_2", Type: "function", Function: chat.FunctionCall{Name: "list", Arguments: "{}"}},
 		}},
 		FinishReason: "tool_calls",
-		Usage:        chat.Usage{PromptTokens: 125, CompletionTokens: 40, TotalTokens: 165},
+		Usage:        chat.Usage{PromptTokens: 125, CompletionTokens: 40, TotalTokens: 165, PromptDetails: chat.PromptDetails{CachedTokens: 100}},
 	})
 	equal(t, m.ContextSize, 200000)
 }

@@ -24,6 +24,7 @@ const showsAtOnce = 4
 type discovery struct {
 	template config.Model
 	server   server
+	hosts    *hosts
 	log      *zap.Logger
 	shown    sync.Map // of ollamaShown, by digest
 
@@ -91,7 +92,8 @@ func (d *discovery) refresh(ctx context.Context) error {
 			if entry.RemoteHost != "" { // enough for a card, which must replace any local one
 				s.RemoteHost, err = entry.RemoteHost, nil
 			}
-			b.update(s.card(s.windowToAsk(0, loaded.find(entry.Name).ContextLength)), err)
+			running := loaded.find(entry.Name)
+			b.update(s.card(d.server, running, s.windowToAsk(0, running.ContextLength)), err)
 			return err
 		})
 	}
@@ -115,8 +117,7 @@ func (d *discovery) show(ctx context.Context, entry ollamaEntry) (ollamaShown, e
 	return s, err
 }
 
-// backend returns the backend that name already has, whose slots may be in
-// use, or else a new one.
+// backend returns the backend that name already has, or else a new one.
 func (d *discovery) backend(name string) *backend {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -125,5 +126,7 @@ func (d *discovery) backend(name string) *backend {
 	}
 	cfg := d.template
 	cfg.ModelName = name
-	return newBackend(name, cfg, &ollama{server: d.server, cfg: cfg}, d.log.With(zap.String("model", name)))
+	b := newBackend(name, cfg, &ollama{server: d.server, cfg: cfg}, d.hosts, d.log.With(zap.String("model", name)))
+	b.lane.resize(cfg.Parallel)
+	return b
 }

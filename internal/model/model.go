@@ -8,7 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"navrad/internal/chat"
 	"navrad/internal/config"
@@ -39,19 +42,45 @@ type Vendor struct {
 	License       string   `json:"license,omitempty"`
 }
 
-// Complete waits for one of the model's slots and asks it for a reply, handing
-// each piece to emit unless that is nil. After a failure the reply holds what
-// had arrived. The error is ctx's, emit's, or a *chat.Error.
+// lastBytes is how long a response may go on after its reply. Its connection
+// can be used again only if it is read to the end.
+const lastBytes = 10 * time.Millisecond
+
+// Complete waits for one of the model's slots, which trees share fairly, and
+// asks it for a reply. Unless emit is nil it gets each piece, in order, on
+// another goroutine. After a failure the reply holds what had arrived. The
+// error is ctx's, emit's, or a *chat.Error.
 func (m *Model) Complete(ctx context.Context, tree string, req chat.Request, emit func(chat.Delta) error) (chat.Reply, error) {
-	b := m.backend
-	select {
-	case b.slots <- struct{}{}:
-		defer func() { <-b.slots }()
-	case <-ctx.Done():
-		return chat.Reply{}, ctx.Err()
-	}
-	req.Model = b.cfg.ModelName
+	req.Model = m.backend.cfg.ModelName
 	req.MaxTokens = cmp.Or(max(req.MaxTokens, 0), m.MaxReplyTokens, config.DefaultMaxReplyTokens)
+	if emit == nil {
+		return m.ask(ctx, tree, req, func(chat.Delta) {})
+	}
+	pieces := newRelay()
+	reader, askCtx := errgroup.WithContext(ctx)
+	reader.Go(func() error { return pieces.deliver(ctx, emit) })
+	reply, err := m.ask(askCtx, tree, req, pieces.put)
+	pieces.close()
+	return reply, cmp.Or(reader.Wait(), err)
+}
+
+// ask holds a slot for just as long as the server works on req.
+func (m *Model) ask(ctx context.Context, tree string, req chat.Request, put func(chat.Delta)) (chat.Reply, error) {
+	b := m.backend
+	swapper := b.current.Load().swapper()
+	slot, queued, err := b.lane.acquire(ctx, tree, swapper != nil)
+	if err != nil {
+		return chat.Reply{Queued: queued}, err
+	}
+	var looking sync.WaitGroup
+	defer looking.Wait()
+	release := sync.OnceFunc(slot.release)
+	defer release()
+	answering := sync.OnceFunc(func() {
+		if swapper != nil && b.lane.answering() {
+			looking.Go(func() { b.lane.look(ctx, *swapper) })
+		}
+	})
 
 	// The cause that ends a call early is kept apart from the provider's
 	// error, which is then only its echo.
@@ -61,28 +90,24 @@ func (m *Model) Complete(ctx context.Context, tree string, req chat.Request, emi
 	patience := time.Duration(cmp.Or(b.cfg.StallSecs, config.DefaultStallSecs)) * time.Second
 	stall := time.AfterFunc(patience, func() { abort(stalled(patience)) })
 	defer stall.Stop()
-	out := newAssembler(req, func(piece chat.Delta) error {
-		stall.Stop() // a slow reader is no fault of the server's
-		defer stall.Reset(patience)
-		if emit == nil {
-			return nil
-		}
-		err := emit(piece)
-		if err != nil {
-			abort(err)
-		}
-		return err
+	out := newAssembler(req, func(piece chat.Delta) {
+		put(piece)
+		stall.Reset(patience)
+		answering()
 	})
+	out.ended = func() {
+		answering()
+		release()
+		stall.Reset(lastBytes)
+	}
 
-	err := m.confirmLocal(callCtx)
-	if err == nil {
+	if err = m.confirmLocal(callCtx); err == nil {
 		err = b.complete(callCtx, req, m.ContextSize, out)
 	}
-	if err == nil || errors.Is(err, errFull) {
-		err = out.finish()
-	}
 	switch {
-	case err == nil:
+	case err == nil || errors.Is(err, errFull):
+		out.finish()
+		err = nil
 	case ctx.Err() != nil:
 		err = ctx.Err()
 	case callCtx.Err() != nil:
@@ -90,7 +115,9 @@ func (m *Model) Complete(ctx context.Context, tree string, req chat.Request, emi
 	default:
 		err = asFailure(err)
 	}
-	return out.reply(), err
+	reply := out.reply()
+	reply.Queued = queued
+	return reply, err
 }
 
 // confirmLocal keeps a prompt that was cleared for a local model from one that

@@ -65,7 +65,8 @@ func (o *ollama) describe(ctx context.Context) (card, error) {
 		shown.RemoteModel = o.cfg.ModelName
 	}
 	loaded, _ := o.server.ollamaList(ctx, ollamaLoaded) // the window has a default
-	return shown.card(shown.windowToAsk(o.cfg.ContextSize, loaded.find(o.cfg.ModelName).ContextLength)), nil
+	running := loaded.find(o.cfg.ModelName)
+	return shown.card(o.server, running, shown.windowToAsk(o.cfg.ContextSize, running.ContextLength)), nil
 }
 
 func (o *ollama) complete(ctx context.Context, req chat.Request, window int, out *assembler) error {
@@ -80,8 +81,13 @@ func (o *ollama) complete(ctx context.Context, req chat.Request, window int, out
 		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
 			continue
 		}
-		if done, err := o.readChunk(lines.Bytes(), out); done || err != nil {
+		done, err := o.readChunk(lines.Bytes(), out)
+		if err != nil {
 			return err
+		}
+		if done {
+			drain(body, out)
+			return nil
 		}
 	}
 	return cmp.Or(lines.Err(), error(endedEarly()))
@@ -98,6 +104,7 @@ func (o *ollama) readChunk(data []byte, out *assembler) (done bool, err error) {
 		Done       bool
 		DoneReason string `json:"done_reason"`
 		Prompt     int    `json:"prompt_eval_count"`
+		Cached     int    `json:"prompt_eval_cached_count"`
 		Completion int    `json:"eval_count"`
 	}
 	if json.Unmarshal(data, &chunk) != nil {
@@ -108,6 +115,7 @@ func (o *ollama) readChunk(data []byte, out *assembler) (done bool, err error) {
 	}
 	if chunk.Done {
 		out.usage = chat.Usage{PromptTokens: chunk.Prompt, CompletionTokens: chunk.Completion}
+		out.usage.CachedTokens = chunk.Cached
 		out.cut = chunk.DoneReason == finishLength
 	}
 	m := chunk.Message

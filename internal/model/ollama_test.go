@@ -206,7 +206,7 @@ func TestWithNoModelsThoseOfOllamaAreFound(t *testing.T) {
 		choice, err := c.Choose(need)
 		equal(t, err, nil)
 		equal(t, choice.Model.Name, "qwen:latest")
-		equal(t, cap(choice.Model.backend.slots), 3)
+		equal(t, choice.Model.backend.lane.parallel, 3)
 		equal(t, mustComplete(t, choice.Model, hello).Usage.TotalTokens, 39)
 	}
 }

@@ -44,6 +44,8 @@ func (entries ollamaEntries) find(name string) ollamaEntry {
 	return ollamaEntry{}
 }
 
+func (entries ollamaEntries) has(name string) bool { return entries.find(name).Name != "" }
+
 func (s server) ollamaList(ctx context.Context, path string) (ollamaEntries, error) {
 	var list struct{ Models ollamaEntries }
 	err := s.ask(ctx, path, nil, &list)
@@ -90,7 +92,8 @@ func (s ollamaShown) windowToAsk(configured, loaded int) int {
 
 // card describes the model when it is asked for a window. Ollama serves no
 // more than the model was trained for, and its cloud serves all of that.
-func (s ollamaShown) card(window int) card {
+// running is the model's entry among the loaded, if it has one.
+func (s ollamaShown) card(from server, running ollamaEntry, window int) card {
 	trained, _ := s.Info[fmt.Sprint(s.Info["general.architecture"], ".context_length")].(float64)
 	license, _ := s.Info["general.license"].(string)
 	title, _, _ := strings.Cut(strings.TrimSpace(s.License), "\n")
@@ -108,6 +111,8 @@ func (s ollamaShown) card(window int) card {
 	}
 	if c.cloud {
 		c.ContextWindow = int(trained)
+	} else {
+		c.swapper, c.unloaded = &from, running.Name == ""
 	}
 	return c
 }

@@ -107,8 +107,9 @@ func (o *openAI) describeOllama(ctx context.Context, c card, likely bool) (card,
 	loaded, _ := o.server.ollamaList(ctx, ollamaLoaded) // the window has a default
 	// This protocol cannot ask for a window, so until the model is loaded only
 	// the smallest of Ollama's defaults is safe.
-	window := leastKnown(loaded.find(entry.Name).ContextLength, shown.numCtx())
-	return shown.card(cmp.Or(window, o.cfg.ContextSize, ollamaLeastWindow)), nil
+	running := loaded.find(entry.Name)
+	window := leastKnown(running.ContextLength, shown.numCtx())
+	return shown.card(o.server, running, cmp.Or(window, o.cfg.ContextSize, ollamaLeastWindow)), nil
 }
 
 func (o *openAI) complete(ctx context.Context, req chat.Request, _ int, out *assembler) error {
@@ -188,6 +189,7 @@ func (o *openAI) readStream(r io.Reader, out *assembler) error {
 			return o.server.embedded([]byte(`{"error":` + string(data) + `}`))
 		case string(field) != "data" || len(data) == 0:
 		case string(data) == "[DONE]":
+			drain(r, out)
 			return nil
 		default:
 			last, err := o.readChunk(data, out)
@@ -211,6 +213,9 @@ func (o *openAI) readChunk(data []byte, out *assembler) (finished bool, err erro
 		Error   any
 		Usage   chat.Usage
 		Choices []chat.Choice
+		Timings struct {
+			Cached int `json:"cache_n"`
+		} // llama.cpp
 	}
 	if json.Unmarshal(data, &chunk) != nil {
 		return false, malformed()
@@ -219,8 +224,10 @@ func (o *openAI) readChunk(data []byte, out *assembler) (finished bool, err erro
 		return false, o.server.embedded(data)
 	}
 	if chunk.Usage != (chat.Usage{}) {
+		chunk.Usage.CachedTokens = cmp.Or(chunk.Usage.CachedTokens, out.usage.CachedTokens)
 		out.usage = chunk.Usage
 	}
+	out.usage.CachedTokens = cmp.Or(out.usage.CachedTokens, chunk.Timings.Cached)
 	if len(chunk.Choices) == 0 {
 		return false, nil
 	}

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"net/url"
@@ -34,7 +35,7 @@ func newClient(proxy func(*http.Request) (*url.URL, error)) *http.Client {
 			ForceAttemptHTTP2:   true,
 			// Without pings, each retry after a stall would share the same dead connection.
 			HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
-			MaxIdleConnsPerHost: 32,
+			MaxIdleConnsPerHost: math.MaxInt, // the slots bound them
 			// llama.cpp and vLLM drop a connection after five idle seconds,
 			// and a POST that meets the drop cannot be replayed.
 			IdleConnTimeout: 4 * time.Second,
@@ -163,6 +164,12 @@ func (s server) embedded(body []byte) error {
 		status = cmp.Or(statusOfType[wire.Error.Type], http.StatusInternalServerError)
 	}
 	return s.failure(status, nil, body)
+}
+
+// drain reads what follows a complete reply, to keep the connection for the next.
+func drain(body io.Reader, out *assembler) {
+	out.ended()
+	_, _ = io.Copy(io.Discard, body) // at worst the connection is lost
 }
 
 func newLineScanner(r io.Reader) *bufio.Scanner {
