@@ -52,10 +52,17 @@ func (e Entry) ShownTo(r *ifc.Reader) bool {
 // Board is one team's index. The zero Board is empty. It is not safe for
 // concurrent use.
 type Board struct {
-	latest  map[string]*Entry
-	log     []*Entry // by Seq; overwritten entries stay until they are half of it
+	latest  map[string]*node
+	log     []*node // by Seq; overwritten entries stay until they are half of it
 	bytes   int
 	cursors map[string]int
+}
+
+// node links an entry that has not been overwritten to the next such on each side.
+type node struct {
+	Entry
+	older, newer *node
+	overwritten  bool
 }
 
 // Len returns the number of keys.
@@ -89,16 +96,23 @@ func (b *Board) Publish(e Entry) (Entry, error) {
 // Restore adds an entry that was published earlier. Entries must come in order of Seq.
 func (b *Board) Restore(e Entry) {
 	if b.latest == nil {
-		b.latest = map[string]*Entry{}
+		b.latest = map[string]*node{}
+	}
+	n := &node{Entry: e, older: b.newest()}
+	if n.older != nil {
+		n.older.newer = n
 	}
 	if old, ok := b.latest[e.Key]; ok {
 		b.bytes -= old.Size
+		if old.newer.older = old.older; old.older != nil {
+			old.older.newer = old.newer
+		}
+		old.older, old.newer, old.overwritten = nil, nil, true
 	}
 	b.bytes += e.Size
-	b.latest[e.Key] = &e
-	b.log = append(b.log, &e)
+	b.latest[e.Key], b.log = n, append(b.log, n)
 	if len(b.log) > 2*b.Len() {
-		b.log = slices.DeleteFunc(b.log, b.overwritten)
+		b.log = slices.DeleteFunc(b.log, func(n *node) bool { return n.overwritten })
 	}
 }
 
@@ -113,23 +127,18 @@ func (b *Board) Release(key string, seq int) (Entry, error) {
 		return Entry{}, fmt.Errorf("key %q is now at seq %d, not %d: read it again first", key, e.Seq, seq)
 	}
 	e.Released = true
-	return *e, nil
+	return e.Entry, nil
 }
 
 // Keys returns, oldest first, those of the latest n keys that r may learn of,
 // and how many of them it may not.
 func (b *Board) Keys(r *ifc.Reader, n int) (keys []string, withheld int) {
-	keys = []string{}
-	for _, e := range slices.Backward(b.log) {
-		switch {
-		case b.overwritten(e):
-		case e.ShownTo(r):
+	keys = make([]string, 0, min(n, b.Len()))
+	for e := b.newest(); e != nil && len(keys)+withheld < n; e = e.older {
+		if e.ShownTo(r) {
 			keys = append(keys, e.Key)
-		default:
+		} else {
 			withheld++
-		}
-		if len(keys)+withheld == n {
-			break
 		}
 	}
 	slices.Reverse(keys)
@@ -147,18 +156,18 @@ type News struct {
 // Since returns up to n entries after the cursor that reader did not write.
 func (b *Board) Since(cursor int, reader string, r *ifc.Reader, n int) News {
 	news := News{Next: b.seq()}
-	start, found := slices.BinarySearchFunc(b.log, cursor, func(e *Entry, seq int) int { return cmp.Compare(e.Seq, seq) })
+	start, found := slices.BinarySearchFunc(b.log, cursor, func(e *node, seq int) int { return cmp.Compare(e.Seq, seq) })
 	if found {
 		start++
 	}
 	for _, e := range b.log[start:] {
 		switch {
-		case b.overwritten(e) || e.Writer == reader:
+		case e.overwritten || e.Writer == reader:
 		case len(news.Entries) == n:
 			news.Next, news.More = e.Seq-1, true
 			return news
 		case e.ShownTo(r):
-			news.Entries = append(news.Entries, *e)
+			news.Entries = append(news.Entries, e.Entry)
 		default:
 			news.Withheld++
 		}
@@ -182,10 +191,15 @@ func (b *Board) Advance(reader string, seq int) bool {
 }
 
 func (b *Board) seq() int {
-	if len(b.log) == 0 {
-		return 0
+	if e := b.newest(); e != nil {
+		return e.Seq
 	}
-	return b.log[len(b.log)-1].Seq
+	return 0
 }
 
-func (b *Board) overwritten(e *Entry) bool { return b.latest[e.Key] != e }
+func (b *Board) newest() *node {
+	if len(b.log) == 0 {
+		return nil
+	}
+	return b.log[len(b.log)-1]
+}

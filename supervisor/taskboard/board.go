@@ -3,6 +3,7 @@ package taskboard
 import (
 	"container/heap"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -23,7 +24,9 @@ type Board struct {
 	ready     []int        // a heap; it may hold tasks that are no longer Ready
 	ticking   map[int]bool // claims whose clock is running
 
-	ended, unapproved []int // not yet taken
+	// These are yet to be taken.
+	ended, unapproved []int
+	changed           map[int]bool
 }
 
 // node is what can be worked out again from the entries.
@@ -45,6 +48,7 @@ func New(plan []Task, origin ifc.Label, maxRounds int, now time.Time) (b *Board,
 	plan, repairs = b.normalise(plan)
 	b.append(plan, origin)
 	b.admit(0, now)
+	b.changed = nil
 	return b, repairs, nil
 }
 
@@ -64,6 +68,7 @@ func Restore(entries []Entry, maxRounds int, now time.Time) (*Board, error) {
 		b.index[e.ID] = i
 	}
 	b.rebuild(now)
+	b.changed = nil
 	return b, nil
 }
 
@@ -115,6 +120,26 @@ func (b *Board) TakeEnded() []Entry { return b.take(&b.ended) }
 // lack nothing but approval.
 func (b *Board) TakeUnapproved() []Entry { return b.take(&b.unapproved) }
 
+// TakeChanged returns the tasks that have joined or changed since it was last
+// called, or else since the board was made, and their places in Entries, in order.
+func (b *Board) TakeChanged() (entries []Entry, places []int) {
+	places = slices.Sorted(maps.Keys(b.changed))
+	entries, b.changed = make([]Entry, len(places)), nil
+	for k, i := range places {
+		entries[k] = b.entries[i]
+	}
+	return entries, places
+}
+
+// edit returns an entry that is to be written to.
+func (b *Board) edit(i int) *Entry {
+	if b.changed == nil {
+		b.changed = map[int]bool{}
+	}
+	b.changed[i] = true
+	return &b.entries[i]
+}
+
 func (b *Board) take(list *[]int) (taken []Entry) {
 	for _, i := range *list {
 		taken = append(taken, b.entries[i])
@@ -129,7 +154,7 @@ func (b *Board) Approve(id string) error {
 	if err != nil {
 		return err
 	}
-	b.entries[i].Approved = true
+	b.edit(i).Approved = true
 	b.promote(i)
 	return nil
 }
@@ -159,7 +184,8 @@ func (b *Board) Stop(now time.Time) {
 // Claims that stand are held, as by Restore.
 func (b *Board) Reopen(now time.Time) {
 	for i := range b.entries {
-		if e := &b.entries[i]; e.State == Blocked && e.Cause == Stopped {
+		if b.entries[i].State == Blocked && b.entries[i].Cause == Stopped {
+			e := b.edit(i)
 			e.State, e.Cause, e.Reason, e.EndedAt = Pending, "", "", time.Time{}
 		}
 	}
@@ -196,7 +222,7 @@ func (b *Board) promote(i int) {
 	case e.NeedsApproval && !e.Approved:
 		b.unapproved = append(b.unapproved, i)
 	default:
-		e.State = Ready
+		b.edit(i).State = Ready
 		if !n.queued {
 			n.queued = true
 			heap.Push((*readyHeap)(b), i)
@@ -205,7 +231,7 @@ func (b *Board) promote(i int) {
 }
 
 func (b *Board) end(i int, state State, cause Cause, reason string, label ifc.Label, now time.Time) {
-	e := &b.entries[i]
+	e := b.edit(i)
 	e.State, e.Cause, e.Reason, e.Label, e.EndedAt = state, cause, reason, e.Label.Join(label), now
 	delete(b.ticking, i)
 	b.open--

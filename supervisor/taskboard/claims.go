@@ -21,7 +21,7 @@ func (b *Board) Claim(id, member string, now time.Time) (Entry, error) {
 }
 
 func (b *Board) claim(i int, member string, now time.Time) {
-	e := &b.entries[i]
+	e := b.edit(i)
 	e.State, e.Owner, e.Round, e.StartedAt, e.HeartbeatAt = InProgress, member, b.nodes[i].round, now, now
 	e.Claims++
 	b.ticking[i] = true
@@ -39,7 +39,7 @@ func (b *Board) Release(id, member, reason string, label ifc.Label, now time.Tim
 }
 
 func (b *Board) release(i int, reason string, label ifc.Label, now time.Time) {
-	e := &b.entries[i]
+	e := b.edit(i)
 	e.State, e.Reason, e.Label = Pending, reason, e.Label.Join(label)
 	e.Redispatches++
 	delete(b.ticking, i)
@@ -71,7 +71,7 @@ func (b *Board) Heartbeat(id, member string, now time.Time) (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
-	b.entries[i].HeartbeatAt = now
+	b.edit(i).HeartbeatAt = now
 	return b.entries[i], nil
 }
 
@@ -83,7 +83,7 @@ func (b *Board) Hold(id string, claim int, held bool, now time.Time) {
 	case held:
 		delete(b.ticking, i)
 	case !b.ticking[i]:
-		b.ticking[i], b.entries[i].HeartbeatAt = true, now
+		b.ticking[i], b.edit(i).HeartbeatAt = true, now
 	}
 }
 
@@ -111,7 +111,7 @@ func (b *Board) Deadline(timeout time.Duration) (first time.Time, ok bool) {
 // Charge adds to a task's tokens, whichever claim spent them.
 func (b *Board) Charge(id string, tokens int) {
 	if i, err := b.find("charge", id); err == nil {
-		b.entries[i].Tokens += tokens
+		b.edit(i).Tokens += tokens
 	}
 }
 
@@ -121,7 +121,7 @@ func (b *Board) Record(id string, claim int, output, artifact string, label ifc.
 	if err != nil {
 		return err
 	}
-	e := &b.entries[i]
+	e := b.edit(i)
 	e.Output, e.Artifact, e.Label = output, artifact, e.Label.Join(label)
 	return nil
 }

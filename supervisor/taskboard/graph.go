@@ -55,9 +55,11 @@ func (b *Board) extend(parent int, next []Task, waiters []int) (repairs []string
 		return nil, err
 	}
 	for _, d := range waiters {
+		b.edit(d)
 		b.nodes[d].waiting += len(ids)
 	}
 	for i := from; i < len(b.nodes); i++ {
+		b.edit(i)
 		b.nodes[i].dependants = slices.Clone(waiters)
 	}
 	return repairs, nil
@@ -119,7 +121,7 @@ func (b *Board) admit(from int, now time.Time) {
 func (b *Board) link(i int) {
 	e := &b.entries[i]
 	if e.State == Ready {
-		e.State = Pending
+		b.edit(i).State = Pending
 	}
 	if e.State != Pending {
 		b.nodes[i].round = e.Round

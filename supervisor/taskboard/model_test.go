@@ -3,6 +3,7 @@ package taskboard_test
 import (
 	"flag"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"testing"
@@ -180,7 +181,7 @@ func TestABoardAgreesWithASimpleModel(t *testing.T) {
 		b, _, err := taskboard.New(plan, ifc.Label{}, m.maxRounds, now)
 		must(t, err)
 		m.add(plan)
-		announced := map[string]int{}
+		announced, mirror := map[string]int{}, b.Entries()
 
 		// Each step acts on a task in the given state if there is one, but not always.
 		pick := func(state taskboard.State) *modelTask {
@@ -271,6 +272,7 @@ func TestABoardAgreesWithASimpleModel(t *testing.T) {
 			"restore": func(t *rapid.T) {
 				b, err = taskboard.Restore(b.Entries(), m.maxRounds, now)
 				must(t, err)
+				mirror = b.Entries()
 				for _, task := range m.tasks {
 					task.held = true
 				}
@@ -290,6 +292,13 @@ func TestABoardAgreesWithASimpleModel(t *testing.T) {
 					announced[e.ID]++
 				}
 				compare(t, b, m, announced)
+
+				changed, places := b.TakeChanged()
+				mirror = append(mirror, make([]taskboard.Entry, b.Len()-len(mirror))...)
+				for k, i := range places {
+					mirror[i] = changed[k]
+				}
+				equal(t, reflect.DeepEqual(mirror, b.Entries()), true)
 			},
 		})
 	})

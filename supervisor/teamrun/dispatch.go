@@ -171,17 +171,21 @@ func (r *run) assign(e taskboard.Entry) {
 
 // choose returns the task's planned member, or else the least busy.
 func (r *run) choose(e taskboard.Entry) (Member, error) {
-	if m, ok := r.match(e.Member); ok && e.Member != "" {
-		if m.ID != e.Member && e.Claims == 0 {
-			r.note(m.Origin, fmt.Sprintf("task %q: read the member %.80q as %q", e.ID, e.Member, m.ID))
+	if e.Member != "" {
+		if m, ok := r.match(e.Member); ok {
+			if m.ID != e.Member && e.Claims == 0 {
+				r.note(m.Origin, fmt.Sprintf("task %q: read the member %.80q as %q", e.ID, e.Member, m.ID))
+			}
+			return m, nil
 		}
-		return m, nil
 	}
 	var idlest Member
 	label := r.needs(e)
 	for _, m := range r.members {
 		if m.admits(label) && (idlest.ID == "" || r.load[m.ID] < r.load[idlest.ID]) {
-			idlest = m
+			if idlest = m; r.load[m.ID] == 0 {
+				break
+			}
 		}
 	}
 	switch {

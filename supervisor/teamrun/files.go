@@ -10,45 +10,79 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
-// fileStore is a folder with a JSON file for each team.
-type fileStore string
+// fileStore is a folder with a file for each team: a line of JSON for a State,
+// then one for each Change since. It serves one Team.
+type fileStore struct {
+	dir  string
+	room int // bytes of Changes that the file takes before it is written afresh
+}
 
-func (s fileStore) path(teamID string) string {
-	return filepath.Join(string(s), url.PathEscape(teamID)+".json")
+func (s *fileStore) path(teamID string) string {
+	return filepath.Join(s.dir, url.PathEscape(teamID)+".jsonl")
 }
 
 // Save replaces the file in one step, so that a crash leaves the old or the new.
-func (s fileStore) Save(_ context.Context, state State) error {
+func (s *fileStore) Save(_ context.Context, state State) error {
 	data, err := json.Marshal(state)
 	if err != nil {
 		return err
 	}
 	path := s.path(state.TeamID)
-	if err := writeSynced(path+".new", os.O_TRUNC, data); err != nil {
+	if err := writeSynced(path+".new", os.O_TRUNC, append(data, '\n')); err != nil {
 		return err
 	}
 	if err := os.Rename(path+".new", path); err != nil {
 		return err
 	}
-	return syncDir(string(s))
+	s.room = 4 * len(data)
+	return syncDir(s.dir)
 }
 
-func (s fileStore) Load(_ context.Context, teamID string) (state State, err error) {
+func (s *fileStore) Amend(ctx context.Context, change Change) error {
+	line, err := json.Marshal(change)
+	if err != nil {
+		return err
+	}
+	if s.room -= len(line); s.room >= 0 {
+		return writeSynced(s.path(change.State.TeamID), os.O_APPEND, append(line, '\n'))
+	}
+	state, err := s.Load(ctx, change.State.TeamID)
+	if err != nil {
+		return err
+	}
+	state.Apply(change)
+	return s.Save(ctx, state)
+}
+
+// Load passes over a last Change with no end, which was never acknowledged.
+func (s *fileStore) Load(_ context.Context, teamID string) (state State, err error) {
 	data, err := os.ReadFile(s.path(teamID))
 	if errors.Is(err, fs.ErrNotExist) {
 		return State{}, ErrNoState
 	} else if err != nil {
 		return State{}, err
 	}
-	if err := json.Unmarshal(data, &state); err != nil {
+	first, rest, _ := bytes.Cut(data, []byte{'\n'})
+	if err := json.Unmarshal(first, &state); err != nil {
 		return State{}, fmt.Errorf("%s: %w", s.path(teamID), err)
+	}
+	for line := range bytes.Lines(rest[:bytes.LastIndexByte(rest, '\n')+1]) {
+		var change Change
+		if err := json.Unmarshal(line, &change); err != nil {
+			return State{}, fmt.Errorf("%s: %w", s.path(teamID), err)
+		}
+		if len(change.Places) != len(change.State.Tasks) || len(change.Places) > 0 && slices.Min(change.Places) < 0 {
+			return State{}, fmt.Errorf("%s: a change's places do not fit its tasks", s.path(teamID))
+		}
+		state.Apply(change)
 	}
 	return state, nil
 }
 
-func (s fileStore) Clear(_ context.Context, teamID string) error { return remove(s.path(teamID)) }
+func (s *fileStore) Clear(_ context.Context, teamID string) error { return remove(s.path(teamID)) }
 
 // fileBus is a file with a line of JSON for each message. It is the file's only
 // writer, so it reads it once.

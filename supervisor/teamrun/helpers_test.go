@@ -176,7 +176,7 @@ func omits(t *testing.T, got any, unwanted string) {
 	}
 }
 
-// journal is a Store that keeps every state, by way of JSON.
+// journal is an Amender that keeps every state, by way of JSON.
 type journal struct {
 	mu     sync.Mutex
 	states []State
@@ -201,6 +201,13 @@ func (j *journal) Save(ctx context.Context, state State) error {
 	defer j.mu.Unlock()
 	j.states = append(j.states, stored)
 	return ctx.Err()
+}
+
+func (j *journal) Amend(ctx context.Context, change Change) error {
+	state := j.latest()
+	state.Members, state.Tasks, state.Messages = slices.Clone(state.Members), slices.Clone(state.Tasks), slices.Clone(state.Messages)
+	state.Apply(change)
+	return j.Save(ctx, state)
 }
 
 func (j *journal) Load(context.Context, string) (State, error) { return j.latest(), nil }

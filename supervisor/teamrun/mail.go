@@ -52,13 +52,14 @@ func (t *Team) address(m Message) (Message, error) {
 	if strings.TrimSpace(m.Content) == "" {
 		return m, errors.New("the message is empty: give it some content")
 	}
-	switch to, ok := t.match(m.To); {
-	case m.To == Lead || m.To == Everyone:
-	case ok:
-		m.To = to.ID
-	default:
+	if m.To == Lead || m.To == Everyone {
+		return m, nil
+	}
+	to, ok := t.match(m.To)
+	if !ok {
 		return m, t.noMember(m.To, Lead)
 	}
+	m.To = to.ID
 	return m, nil
 }
 
@@ -107,10 +108,22 @@ func (t *Team) readBus(ctx context.Context) (known []Message, err error) {
 			return known, nil
 		}
 		t.locked(func() {
-			t.messages = append(t.messages, since(batch, lastSeq(t.messages))...)
+			for _, m := range since(batch, lastSeq(t.messages)) {
+				t.learn(m)
+			}
 			known, t.unsaved = t.messages, true
 		})
 	}
+}
+
+// learn keeps m, in the thread of Everyone if it is a broadcast, and otherwise in
+// those of both its ends. It needs Team.mu.
+func (t *Team) learn(m Message) {
+	t.threads[m.To] = append(t.threads[m.To], len(t.messages))
+	if m.To != Everyone && m.From != m.To && m.From != Everyone {
+		t.threads[m.From] = append(t.threads[m.From], len(t.messages))
+	}
+	t.messages = append(t.messages, m)
 }
 
 func since(messages []Message, after int) []Message {

@@ -12,6 +12,13 @@ import (
 
 var errFixedMembers = errors.New("members cannot change during this run: allow_dynamic_member_registration is off")
 
+// Members returns the members, in order of joining.
+func (t *Team) Members() []Member {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.members)
+}
+
 // Add makes m a member.
 func (t *Team) Add(m Member) error {
 	t.mu.Lock()
@@ -21,6 +28,9 @@ func (t *Team) Add(m Member) error {
 	}
 	if err := t.enrol(m); err != nil {
 		return err
+	}
+	if m.Agent = nil; t.stored != nil {
+		t.stored.joined = append(t.stored.joined, m)
 	}
 	t.changed()
 	return nil
@@ -37,7 +47,12 @@ func (t *Team) Remove(id string) error {
 	if _, ok := t.member(id); !ok {
 		return t.noMember(id)
 	}
-	t.members = slices.DeleteFunc(t.members, func(m Member) bool { return m.ID == id })
+	gone := func(m Member) bool { return m.ID == id }
+	t.members = slices.DeleteFunc(t.members, gone)
+	delete(t.byID, id)
+	if s := t.stored; s != nil {
+		s.joined, s.left = slices.DeleteFunc(s.joined, gone), append(s.left, id)
+	}
 	if t.current != nil {
 		t.current.dismiss(id)
 	}
@@ -56,15 +71,13 @@ func (t *Team) enrol(m Member) error {
 	case m.Agent == nil:
 		return fmt.Errorf("member %q has no Agent: give it one", m.ID)
 	}
-	t.members = append(t.members, m)
+	t.members, t.byID[m.ID] = append(t.members, m), m
 	return nil
 }
 
 func (t *Team) member(id string) (Member, bool) {
-	if i := slices.IndexFunc(t.members, func(m Member) bool { return m.ID == id }); i >= 0 {
-		return t.members[i], true
-	}
-	return Member{}, false
+	m, ok := t.byID[id]
+	return m, ok
 }
 
 // match returns the member that a model means by name: the one with that id, or

@@ -21,14 +21,18 @@ func (t *Team) Snapshot() State {
 func (t *Team) snapshot() State {
 	s := t.state
 	s.TeamID, s.Tasks, s.Members = t.cfg.ID, t.board.Entries(), slices.Clone(t.members)
-	s.Notes, s.Messages, s.Rounds = slices.Clip(s.Notes), slices.Clip(t.messages), 0
+	s.Notes, s.Messages, s.Rounds = slices.Clip(s.Notes), slices.Clip(t.messages), lastRound(s.Tasks)
 	for i := range s.Members {
 		s.Members[i].Agent = nil
 	}
-	for i := range s.Tasks {
-		s.Rounds = max(s.Rounds, s.Tasks[i].Round)
-	}
 	return s
+}
+
+func lastRound(tasks []taskboard.Entry) (round int) {
+	for i := range tasks {
+		round = max(round, tasks[i].Round)
+	}
+	return round
 }
 
 // Restore puts the run in state in place of the team's own, for Resume to carry
@@ -66,7 +70,7 @@ func (t *Team) restore(ctx context.Context, state State) error {
 		return fmt.Errorf("restore: %w", err)
 	}
 	state.Members, state.Tasks, state.Messages, state.Notes = nil, nil, nil, slices.Clone(state.Notes)
-	t.locked(func() { t.state, t.board = state, board })
+	t.locked(func() { t.state, t.board, t.stored = state, board, nil })
 	return nil
 }
 
@@ -100,7 +104,7 @@ func (t *Team) Clear(ctx context.Context) error {
 		}
 		t.locked(func() {
 			t.reset(State{})
-			t.messages, t.unsaved = nil, false
+			t.messages, t.threads, t.unsaved = nil, map[string][]int{}, false
 		})
 		if err := errors.Join(errs...); err != nil {
 			return fmt.Errorf("clear team %s: %w", t.cfg.ID, err)
@@ -134,18 +138,43 @@ func (t *Team) save(ctx context.Context) error {
 		t.mu.Unlock()
 		return nil
 	}
-	state := t.snapshot()
-	t.unsaved = false
+	write := t.takeUnsaved()
 	t.mu.Unlock()
 
-	err := t.cfg.Store.Save(context.WithoutCancel(ctx), state)
+	err := write(context.WithoutCancel(ctx))
 	if err != nil {
 		err = fmt.Errorf("save the team's state: %w", err)
 		t.locked(func() {
-			if t.unsaved = true; t.current != nil {
+			if t.unsaved, t.stored = true, nil; t.current != nil {
 				t.current.stop(err)
 			}
 		})
 	}
 	return err
+}
+
+// stored is what a Change is made from, besides the board's own account.
+type stored struct {
+	messages, rounds int      // as the Store has them
+	joined           []Member // since then, and still there
+	left             []string
+}
+
+// takeUnsaved returns the call that brings the Store up to date. It needs Team.mu.
+func (t *Team) takeUnsaved() func(context.Context) error {
+	tasks, places := t.board.TakeChanged()
+	t.unsaved = false
+	amender, ok := t.cfg.Store.(Amender)
+	if !ok || t.stored == nil || t.state.Status.Ended() {
+		state := t.snapshot()
+		t.stored = &stored{messages: len(t.messages), rounds: state.Rounds}
+		return func(ctx context.Context) error { return t.cfg.Store.Save(ctx, state) }
+	}
+
+	s := t.state
+	s.TeamID, s.Tasks, s.Members, s.Rounds = t.cfg.ID, tasks, t.stored.joined, max(t.stored.rounds, lastRound(tasks))
+	s.Notes, s.Messages = slices.Clip(s.Notes), slices.Clip(t.messages[t.stored.messages:])
+	change := Change{State: s, Places: places, Left: t.stored.left}
+	*t.stored = stored{messages: len(t.messages), rounds: s.Rounds}
+	return func(ctx context.Context) error { return amender.Amend(ctx, change) }
 }

@@ -59,7 +59,7 @@ func (r *run) plan() error {
 		}
 	}
 	r.locked(func() {
-		r.board, r.state.JobID, r.state.Rejected = d.board, "", Text{}
+		r.board, r.stored, r.state.JobID, r.state.Rejected = d.board, nil, "", Text{}
 		r.note(d.label, d.repairs...)
 		r.added(0)
 		r.collect()

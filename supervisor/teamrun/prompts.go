@@ -124,11 +124,15 @@ func (t *Team) history(m Member) (history []quotation, label ifc.Label) {
 	if !t.opts.EnableMessageBus || !t.opts.IncludeMessageHistoryInDispatch {
 		return nil, label
 	}
-	for _, msg := range slices.Backward(t.messages) {
-		if len(history) == t.opts.MessageHistoryLimit {
-			break
+	own, shared := t.threads[m.ID], t.threads[Everyone]
+	for len(history) < t.opts.MessageHistoryLimit && len(own)+len(shared) > 0 {
+		latest := &own
+		if len(own) == 0 || len(shared) > 0 && shared[len(shared)-1] > own[len(own)-1] {
+			latest = &shared
 		}
-		if (msg.For(m.ID) || msg.From == m.ID) && m.admits(msg.Label) {
+		last := len(*latest) - 1
+		msg := t.messages[(*latest)[last]]
+		if *latest = (*latest)[:last]; m.admits(msg.Label) {
 			heading := fmt.Sprintf("From %.80q to %.80q:", msg.From, msg.To)
 			history, label = append(history, quotation{heading, clip.Marked(msg.Content, maxAside)}), label.Join(msg.Label)
 		}

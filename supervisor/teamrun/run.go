@@ -36,7 +36,7 @@ type run struct {
 func (t *Team) begin(ctx context.Context) *run {
 	r := &run{Team: t, woken: make(chan struct{}, 1), claims: map[string]*job{}, load: map[string]int{}}
 	r.ctx, r.stop = context.WithCancelCause(ctx)
-	t.busy, t.current = true, r
+	t.busy, t.current, t.stored = true, r, nil
 
 	s := &t.state
 	if s.Status == Failed {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"navrad/ifc"
@@ -79,8 +80,45 @@ var ErrNoState = errors.New("no state is stored for the team")
 
 // Store keeps a team's State. A Team makes one call at a time, and starts no job
 // before the claim on it is saved. A State that is handed over is never changed.
+//
+// Save is given the whole State several times for each task, so a store for
+// plans of hundreds of tasks should be an Amender too.
 type Store interface {
 	Save(ctx context.Context, state State) error
 	Load(ctx context.Context, teamID string) (State, error)
 	Clear(ctx context.Context, teamID string) error
+}
+
+// Amender is a Store that can be told only what has changed. Save is then called
+// when a run begins, has its plan and ends, and after any call that failed.
+type Amender interface {
+	Store
+	Amend(ctx context.Context, change Change) error
+}
+
+// Change is how a State differs from the one last stored. Its JSON is a stored format.
+type Change struct {
+	// State is whole, but for three lists: Members has only those who have joined,
+	// Messages the new ones, and Tasks those that are new or have changed.
+	State  State    `json:"state"`
+	Places []int    `json:"places,omitempty"` // of each of State.Tasks on the board, rising
+	Left   []string `json:"left,omitempty"`   // the ids of members who have gone
+}
+
+// Apply brings s up to date with the Change that follows it. It writes to the
+// lists that s has, so no copy of s should be in use.
+func (s *State) Apply(c Change) {
+	members, tasks, messages := s.Members, s.Tasks, s.Messages
+	for _, id := range c.Left {
+		members = slices.DeleteFunc(members, func(m Member) bool { return m.ID == id })
+	}
+	for k, task := range c.State.Tasks {
+		if i := c.Places[k]; i < len(tasks) {
+			tasks[i] = task
+		} else {
+			tasks = append(tasks, task)
+		}
+	}
+	*s = c.State
+	s.Members, s.Tasks, s.Messages = append(members, c.State.Members...), tasks, append(messages, c.State.Messages...)
 }

@@ -53,18 +53,21 @@ type Team struct {
 	storing chan struct{} // holds a token during each call to the Store
 
 	mu       sync.Mutex // guards what follows, and the run; never held while calling out
-	members  []Member
+	members  []Member   // in order of joining
+	byID     map[string]Member
 	state    State // but for TeamID, Members, Tasks, Messages and Rounds
 	board    *taskboard.Board
-	messages []Message // what has been read from the Bus
+	messages []Message        // what has been read from the Bus
+	threads  map[string][]int // places in messages: see Team.learn
 	unsaved  bool
-	busy     bool // running, restoring or clearing
-	current  *run // nil between runs
+	stored   *stored // nil if the next save must be whole
+	busy     bool    // running, restoring or clearing
+	current  *run    // nil between runs
 }
 
 // New checks cfg and returns its team. It does no I/O.
 func New(cfg Config) (*Team, error) {
-	t := &Team{opts: DefaultOptions(), storing: make(chan struct{}, 1)}
+	t := &Team{opts: DefaultOptions(), storing: make(chan struct{}, 1), byID: map[string]Member{}, threads: map[string][]int{}}
 	if cfg.Options != nil {
 		t.opts = *cfg.Options
 	}
@@ -91,7 +94,7 @@ func New(cfg Config) (*Team, error) {
 
 	cfg.ID = cmp.Or(cfg.ID, "team-"+strings.ToLower(rand.Text()))
 	if cfg.Store == nil && cfg.Dir != "" {
-		cfg.Store = fileStore(filepath.Join(cfg.Dir, "state"))
+		cfg.Store = &fileStore{dir: filepath.Join(cfg.Dir, "state")}
 	}
 	if cfg.Bus == nil && cfg.Dir != "" {
 		cfg.Bus = newFileBus(filepath.Join(cfg.Dir, "mailbox", url.PathEscape(cfg.ID)+".jsonl"))
@@ -115,7 +118,7 @@ func firstAgent(agents ...Agent) Agent {
 
 // reset gives the team a state with no tasks.
 func (t *Team) reset(state State) {
-	t.state = state
+	t.state, t.stored = state, nil
 	t.board, _, _ = taskboard.New(nil, state.Origin, t.opts.MaxRounds, time.Now()) // no tasks are never too many
 }
 
