@@ -18,6 +18,15 @@ type admission struct {
 
 	returning []*attempt // alive, and wanting a slot back; they go first
 	fresh     []*attempt // each the next of its teammate
+	stuck     stuck
+}
+
+// stuck spares admit a second look at the first n fresh attempts, which could not
+// start with these settings and free sandboxes. Whatever else may let one start
+// clears it: an attempt's end, or its being given its job again.
+type stuck struct {
+	n, free  int
+	settings *Settings
 }
 
 // admit fills the free slots. It ends every txn, so nothing else need think of it.
@@ -35,11 +44,17 @@ func (tx *txn) admit() {
 		if free <= 0 {
 			return
 		}
-		next := slices.IndexFunc(tx.fresh, func(a *attempt) bool { return a.state() != queued || tx.headroom(a) < free && !a.early() })
+		if free > tx.stuck.free || tx.live() != tx.stuck.settings {
+			tx.stuck.n, tx.stuck.settings = 0, tx.live()
+		}
+		tx.stuck.free = free
+		next := slices.IndexFunc(tx.fresh[tx.stuck.n:], func(a *attempt) bool { return a.state() != queued || tx.headroom(a) < free && !a.early() })
 		if next < 0 {
+			tx.stuck.n = len(tx.fresh)
 			return
 		}
-		if a := take(&tx.fresh, next); a.state() == queued {
+		tx.stuck.n += next
+		if a := take(&tx.fresh, tx.stuck.n); a.state() == queued {
 			tx.start(a)
 		}
 	}

@@ -122,9 +122,11 @@ func (s *Supervisor) Decide(ctx context.Context, d Decision) (Pending, error) {
 		if tx.closing {
 			return false, ErrClosing
 		}
-		return !r.open() || a.TaskID == "" && r.State.Approved || slices.ContainsFunc(r.tasks, func(task taskboard.Entry) bool {
-			return task.ID == a.TaskID && (task.Approved || task.State != taskboard.Pending)
-		}), nil
+		if a.TaskID == "" {
+			return !r.open() || r.State.Approved, nil
+		}
+		task := r.task(a.TaskID)
+		return !r.open() || task.Approved || task.State != taskboard.Pending, nil
 	}); err != nil {
 		return Pending{}, err
 	}

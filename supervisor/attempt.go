@@ -125,6 +125,9 @@ func (tx *txn) assign(a *attempt, task, sender string) {
 
 func (tx *txn) enqueue(a *attempt) {
 	m := a.member
+	if len(m.attempts) == 0 {
+		m.countWorking(1)
+	}
 	if m.attempts = append(m.attempts, a); len(m.attempts) == 1 || a.overlaps() {
 		tx.fresh = append(tx.fresh, a)
 	}
@@ -147,6 +150,7 @@ func (tx *txn) move(a *attempt, to state) {
 	tx.save(a.member.team, &a.Attempt)
 	tx.emit(a.member.team, event("attempt."+a.State, "", a.member.Name, detail))
 	a.changed.flash()
+	a.member.changed.flash()
 }
 
 // stop kills a's token, and has it end with v once its sandbox has exited. The
@@ -198,7 +202,7 @@ func (tx *txn) dismissSubteams(a *attempt, v verdict) {
 func (tx *txn) end(a *attempt, v verdict) {
 	m := a.member
 	tx.release(a)
-	a.box, a.Verdict = nil, nil
+	a.box, a.Verdict, tx.stuck = nil, nil, stuck{}
 	if v.renew {
 		tx.move(a, queued)
 		tx.fresh = slices.Insert(tx.fresh, 0, a)
@@ -223,5 +227,7 @@ func (tx *txn) end(a *attempt, v verdict) {
 	at := slices.Index(m.attempts, a)
 	if m.attempts = slices.Delete(m.attempts, at, at+1); at == 0 && len(m.attempts) > 0 && !m.attempts[0].overlaps() {
 		tx.fresh = append(tx.fresh, m.attempts[0])
+	} else if len(m.attempts) == 0 {
+		m.countWorking(-1)
 	}
 }

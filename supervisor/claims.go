@@ -40,7 +40,7 @@ func (c *Call) Tasks(ctx context.Context) (Board, error) {
 		seen, err = c.s.snapshot(ctx, r)
 		tasks = seen.tasks
 	}
-	shown := c.roster()
+	shown := c.roster(tasks)
 	for _, task := range tasks {
 		if c.Reader.Admit(task.Origin) {
 			board.Tasks = append(board.Tasks, BoardTask{task.ID, task.State, shown(task), clip.Head(task.Text, maxTaskHead), task.DependsOn})
@@ -125,7 +125,7 @@ func (c *Call) onTask(ctx context.Context, action Action, id string, do func(*te
 
 // declinedBy passes on an engine's refusal, which may name any of its members.
 func (c *Call) declinedBy(engine *teamrun.Team, err error) error {
-	for _, m := range engine.Snapshot().Members {
+	for _, m := range engine.Members() {
 		if !c.Reader.Admit(m.Origin) {
 			return Declined{errors.New("the reason is withheld: team_list_tasks and team_status show what you may see")}
 		}

@@ -46,16 +46,8 @@ func (s *Supervisor) tidy() {
 // again to capture the dirty ones, and removes old teams, snapshots and strays.
 func (s *Supervisor) sweep(ctx context.Context, thorough bool) error {
 	keep := seconds(s.live().Config.Workspace.KeepSecs)
-	var dirty []*draft
-	s.apply(func(tx *txn) {
-		for _, d := range tx.drafts {
-			if thorough && d.Dirty && !d.inUse {
-				d.inUse, dirty = true, append(dirty, d)
-			}
-		}
-	})
-	for _, d := range dirty {
-		s.capture(d)
+	if thorough {
+		s.recapture()
 	}
 
 	var dead, alive []string
@@ -63,7 +55,7 @@ func (s *Supervisor) sweep(ctx context.Context, thorough bool) error {
 		for _, d := range tx.drafts {
 			if !d.inUse && !d.Dirty && (d.over() || tx.now.Sub(d.SavedAt) >= keep) {
 				tx.uproot(d)
-			} else {
+			} else if thorough {
 				alive = append(alive, d.Tree)
 			}
 		}
@@ -89,6 +81,20 @@ func (s *Supervisor) sweep(ctx context.Context, thorough bool) error {
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
+}
+
+func (s *Supervisor) recapture() {
+	var dirty []*draft
+	s.apply(func(tx *txn) {
+		for _, d := range tx.drafts {
+			if d.Dirty && !d.inUse {
+				d.inUse, dirty = true, append(dirty, d)
+			}
+		}
+	})
+	for _, d := range dirty {
+		s.capture(d)
+	}
 }
 
 // over reports whether no attempt can want d as it is.

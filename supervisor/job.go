@@ -92,7 +92,7 @@ func (w worker) try(ctx context.Context, job teamrun.Job) (store.AttemptID, erro
 	}
 	var a *attempt
 	if w.run != nil && job.Resumed {
-		if s.apply(func(*txn) { a = w.rejoin(key, &job) }); a == nil {
+		if s.apply(func(tx *txn) { a = w.rejoin(tx, key, &job) }); a == nil {
 			if id, err := w.finished(ctx, key); !errors.Is(err, store.ErrNotFound) {
 				return id, err
 			}
@@ -127,13 +127,13 @@ func (w worker) try(ctx context.Context, job teamrun.Job) (store.AttemptID, erro
 }
 
 // rejoin gives job to the attempt that was at it when the daemon restarted, if that has not ended.
-func (w worker) rejoin(key string, job *teamrun.Job) *attempt {
+func (w worker) rejoin(tx *txn, key string, job *teamrun.Job) *attempt {
 	at := slices.IndexFunc(w.member.attempts, func(a *attempt) bool { return a.Job == key })
 	if at < 0 {
 		return nil
 	}
 	a := w.member.attempts[at]
-	if a.job = job; a.Token.ID == "" {
+	if a.job, tx.stuck = job, (stuck{}); a.Token.ID == "" {
 		a.grant = w.member.grantFor(job)
 	}
 	if a.changed.flash(); w.run.driven() {

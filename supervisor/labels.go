@@ -54,10 +54,7 @@ func (c *Call) Holds() (label ifc.Label) {
 			return
 		}
 		account := tx.accountOf(c.caller.Claims.ID)
-		label = label.Join(account.Pruned)
-		for _, t := range account.teams {
-			label = label.Join(t.LeadLabel)
-		}
+		label = label.Join(account.Pruned).Join(account.held)
 	})
 	return label
 }
@@ -82,7 +79,7 @@ func (c *Call) End(ctx context.Context) error {
 			return
 		case c.team != nil:
 			root := c.team.root
-			root.LeadLabel = root.LeadLabel.Join(seen)
+			root.LeadLabel, root.account.held = root.LeadLabel.Join(seen), root.account.held.Join(seen)
 			tx.save(root, &root.Team)
 		default:
 			account.Label = account.Label.Join(seen)

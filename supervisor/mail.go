@@ -139,7 +139,7 @@ func (c *Call) Inbox(ctx context.Context, after *int) (Inbox, error) {
 		inbox.Next = *after
 	}
 	read := func(after, limit int) ([]teamrun.Message, error) {
-		return c.s.opts.Store.Inbox(ctx, t.ID, inbox.MemberID, after, limit)
+		return c.s.readMail(ctx, t, inbox.MemberID, after, limit)
 	}
 	if host := c.guestOf(); host != nil {
 		read = func(after, limit int) ([]teamrun.Message, error) {
@@ -173,6 +173,28 @@ func (c *Call) Inbox(ctx context.Context, after *int) (Inbox, error) {
 		}
 		return inbox, nil
 	})
+}
+
+// lull is a stretch of a mailbox that has nothing for one reader: its Seqs are above after, up to until.
+type lull struct{ after, until int }
+
+// readMail is Store.Inbox, but a reader that polls does not search others' mail twice.
+func (s *Supervisor) readMail(ctx context.Context, t *team, reader string, after, limit int) ([]teamrun.Message, error) {
+	from, last := after, 0
+	s.apply(func(*txn) {
+		if l := t.mailLull[reader]; l.after <= after {
+			from = max(after, l.until)
+		}
+		last = t.Mailbox.Last
+	})
+	if err := s.settled(ctx, t); err != nil || from >= last {
+		return nil, err
+	}
+	found, err := s.opts.Store.Inbox(ctx, t.ID, reader, from, limit)
+	if err == nil && len(found) == 0 {
+		s.apply(func(*txn) { t.mailLull[reader] = lull{after, last} })
+	}
+	return found, err
 }
 
 // mailbox is a run's teamrun.Bus. A run reads it only for the history in its

@@ -198,6 +198,9 @@ func (c *Call) Remove(ctx context.Context, name string) (Removal, error) {
 		t.run.leave(m)
 		removal := Removal{Name: name, Removed: true, TasksAborted: len(m.attempts)}
 		tx.stopAll(m, failure(reasonTerminated, "removed from the team"))
+		if m.current() != nil { // it is still stopping
+			m.countWorking(-1)
+		}
 		m.Removed = true
 		t.members = slices.DeleteFunc(t.members, func(other *member) bool { return other == m })
 		t.countAgents(-1)

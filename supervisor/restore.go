@@ -132,7 +132,7 @@ func (tx *txn) rebuild(saved store.State, drafts []*draft, boards map[int][]task
 		}
 	}
 	for _, record := range saved.Runs {
-		tx.linkRun(record, byID[record.Team]).tasks = boards[record.ID]
+		tx.linkRun(record, byID[record.Team]).addTasks(boards[record.ID]...)
 	}
 	attempts := map[store.AttemptID]*attempt{}
 	for _, record := range saved.Attempts {

@@ -53,11 +53,11 @@ type pendingResult struct {
 // glance returns m's result for its nth message, or with n zero where it stands.
 func (m *member) glance(reader Caller, name string, n int) pendingResult {
 	r := pendingResult{Result: Result{Name: name, Status: m.status(), Detail: m.detail(), Attempt: n, Label: m.Label}}
-	at := slices.IndexFunc(m.attempts, func(a *attempt) bool { return n == 0 || a.Number == n })
+	at, found := slices.BinarySearchFunc(m.attempts, n, func(a *attempt, n int) int { return a.Number - n })
 	switch {
-	case at > 0:
+	case found && at > 0:
 		r.Detail = m.attempts[at].detail()
-	case at == 0:
+	case found || n == 0 && m.current() != nil:
 		r.Attempt = m.current().Number
 	case n > 0:
 		r.Detail, r.id = "", store.AttemptID{Member: m.ID, Number: n}
@@ -155,13 +155,21 @@ func (c *Call) Wait(ctx context.Context, req WaitRequest) (Waited, error) {
 	var results []pendingResult
 	var timedOut, unread bool
 	var latest *run
+	rests := -1 // t's, when its members were last looked through
+	satisfied := func(members []*member) bool {
+		if req.whole() && t.working > 0 && (!req.Any || rests == t.rests) {
+			return false
+		}
+		rests = t.rests
+		return req.satisfied(c.caller, members)
+	}
 	look := func(tx *txn) (bool, error) {
 		members, err := req.members(t, c.Reader)
 		if err = errors.Join(tx.check(c.caller), err); err != nil {
 			return false, err
 		}
 		latest, unread = t.run, t.Mailbox.ForLead > t.mailRead[c.caller.Identity()]
-		if awaited := req.whole() && latest.open(); !awaited && req.satisfied(c.caller, members) {
+		if awaited := req.whole() && latest.open(); !awaited && satisfied(members) {
 			timedOut = false
 		} else if tx.yield(c.caller); !timedOut {
 			return false, nil
@@ -171,9 +179,17 @@ func (c *Call) Wait(ctx context.Context, req WaitRequest) (Waited, error) {
 		}
 		return true, nil
 	}
-	err := c.s.await(waitCtx, &t.changed, look)
+	news := &t.changed
+	if !req.whole() && len(req.Teammates) == 1 {
+		c.s.apply(func(*txn) {
+			if m := t.byName[strings.TrimSpace(req.Teammates[0])]; m != nil {
+				news = m.changed
+			}
+		})
+	}
+	err := c.s.await(waitCtx, news, look)
 	if timedOut = errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil; timedOut {
-		err = c.s.await(ctx, &t.changed, look)
+		err = c.s.await(ctx, news, look)
 	}
 	if err == nil {
 		err = c.s.settled(ctx, t)
@@ -217,14 +233,14 @@ func (req WaitRequest) members(t *team, r *ifc.Reader) ([]*member, error) {
 	if req.whole() {
 		return t.members, nil
 	}
-	var members []*member
+	members, listed := make([]*member, 0, len(req.Teammates)), map[*member]bool{}
 	for _, name := range req.Teammates {
 		m, err := t.author(strings.TrimSpace(name), 0, r)
 		if err != nil {
 			return nil, err
 		}
-		if !slices.Contains(members, m) {
-			members = append(members, m)
+		if !listed[m] {
+			members, listed[m] = append(members, m), true
 		}
 	}
 	return members, nil

@@ -26,7 +26,8 @@ type run struct {
 	id     string
 	team   *team
 
-	tasks    []taskboard.Entry // as last saved; replaced, never changed
+	tasks    []taskboard.Entry // as last saved
+	places   map[string]int    // in tasks, by ID; it outlasts them
 	revision int               // of tasks and State
 
 	// These are set while it is being driven.
@@ -143,7 +144,7 @@ func (tx *txn) linkRun(record store.Run, t *team) *run {
 // drive carries r on from its saved state, in a goroutine of its own.
 func (tx *txn) drive(r *run) {
 	state := r.State
-	state.Tasks = r.tasks
+	state.Tasks = slices.Clone(r.tasks)
 	engine, err := teamrun.New(tx.configure(r))
 	if err != nil {
 		tx.abandon(r, err)

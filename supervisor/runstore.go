@@ -15,7 +15,7 @@ import (
 	"navrad/supervisor/teamrun"
 )
 
-// runStore is a run's teamrun.Store.
+// runStore is a run's teamrun.Amender.
 type runStore struct {
 	s *Supervisor
 	r *run
@@ -36,6 +36,19 @@ func (rs runStore) Save(ctx context.Context, state teamrun.State) error {
 				tx.write(r.team, all.record, all.text)
 			}
 			tx.record(r, state)
+		}
+	})
+	return nil
+}
+
+// Amend is like Save, and is never given the end of a run.
+func (rs runStore) Amend(_ context.Context, change teamrun.Change) error {
+	rs.s.apply(func(tx *txn) {
+		if r := rs.r; !tx.closing && r.open() {
+			for k, task := range change.State.Tasks {
+				tx.recordTask(r, change.Places[k], task)
+			}
+			tx.recordState(r, change.State)
 		}
 	})
 	return nil
@@ -75,19 +88,50 @@ func (runStore) Clear(context.Context, string) error { return errors.ErrUnsuppor
 
 // record stores and logs whatever in state is new.
 func (tx *txn) record(r *run, state teamrun.State) {
-	t := r.team
-	for i := range state.Tasks {
-		task := &state.Tasks[i]
-		known := i < len(r.tasks)
-		if known && progressOf(task) == progressOf(&r.tasks[i]) {
-			continue
-		}
-		tx.write(t, store.RunTask{Run: r.ID, Place: i, Entry: *task})
-		if known && (task.State != r.tasks[i].State || task.Claims != r.tasks[i].Claims) {
-			tx.emit(t, event("task."+strings.ToLower(string(task.State)), task.Owner, r.id, fmt.Sprintf("task %d", i+1)))
-		}
+	for i, task := range state.Tasks {
+		tx.recordTask(r, i, task)
 	}
-	r.tasks, state.Tasks, state.Messages = state.Tasks, nil, nil
+	tx.recordState(r, state)
+}
+
+// recordTask takes in the task at a place on r's board, or at the next.
+func (tx *txn) recordTask(r *run, place int, task taskboard.Entry) {
+	if place == len(r.tasks) {
+		r.addTasks(task)
+		tx.write(r.team, store.RunTask{Run: r.ID, Place: place, Entry: task})
+		return
+	}
+	was := r.tasks[place]
+	if r.tasks[place] = task; progressOf(&task) == progressOf(&was) {
+		return
+	}
+	tx.write(r.team, store.RunTask{Run: r.ID, Place: place, Entry: task})
+	if task.State != was.State || task.Claims != was.Claims {
+		tx.emit(r.team, event("task."+strings.ToLower(string(task.State)), task.Owner, r.id, fmt.Sprintf("task %d", place+1)))
+	}
+}
+
+func (r *run) addTasks(tasks ...taskboard.Entry) {
+	for _, task := range tasks {
+		if r.places == nil {
+			r.places = map[string]int{}
+		}
+		r.places[task.ID], r.tasks = len(r.tasks), append(r.tasks, task)
+	}
+}
+
+// task returns one of the tasks of a run that is open, or the zero Entry.
+func (r *run) task(id string) taskboard.Entry {
+	if place, ok := r.places[id]; ok && r.open() {
+		return r.tasks[place]
+	}
+	return taskboard.Entry{}
+}
+
+// recordState is record for all but the lists, which have tables of their own.
+func (tx *txn) recordState(r *run, state teamrun.State) {
+	t := r.team
+	state.Members, state.Tasks, state.Messages = nil, nil, nil
 	state.Tokens = 0 // the ledger counts them, subteams' too
 	r.revision++
 	t.changed.flash()
@@ -135,7 +179,7 @@ func progressOf(e *taskboard.Entry) taskProgress {
 // abandon ends a run that could not be driven.
 func (tx *txn) abandon(r *run, why error) {
 	state := r.State
-	state.Tasks, state.Status, state.EndedAt = r.tasks, teamrun.Failed, tx.now
+	state.Status, state.EndedAt = teamrun.Failed, tx.now
 	state.Error = fmt.Sprintf("the run could not be carried on: %v", why)
-	tx.record(r, state)
+	tx.recordState(r, state)
 }

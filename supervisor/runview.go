@@ -76,9 +76,21 @@ type snapshot struct {
 }
 
 // snapshot returns once what it found is on disk.
-func (s *Supervisor) snapshot(ctx context.Context, r *run) (seen snapshot, err error) {
+func (s *Supervisor) snapshot(ctx context.Context, r *run) (snapshot, error) {
+	return s.snapshotFor(ctx, r, "")
+}
+
+// snapshotFor is a snapshot that may leave out every task but one.
+func (s *Supervisor) snapshotFor(ctx context.Context, r *run, task string) (seen snapshot, err error) {
+	var place int
+	var alone bool
 	s.apply(func(tx *txn) {
-		seen = snapshot{Run: r.Run, tasks: r.tasks, revision: r.revision, live: map[string]TaskStatus{}, at: tx.now}
+		seen = snapshot{Run: r.Run, revision: r.revision, live: map[string]TaskStatus{}, at: tx.now}
+		if place, alone = r.places[task]; alone {
+			seen.tasks = []taskboard.Entry{r.task(task)}
+		} else {
+			seen.tasks = slices.Clone(r.tasks)
+		}
 		seen.TokensAfter = r.team.TokensUsed
 		for id, a := range r.working {
 			if a.EndedAt.IsZero() {
@@ -92,7 +104,9 @@ func (s *Supervisor) snapshot(ctx context.Context, r *run) (seen snapshot, err e
 	if err = s.settled(ctx, r.team); err != nil || !seen.State.Status.Ended() {
 		return seen, err
 	}
-	if seen.Run, err = s.opts.Store.Run(ctx, seen.ID); err == nil {
+	if seen.Run, err = s.opts.Store.Run(ctx, seen.ID); err == nil && alone {
+		seen.tasks[0], err = s.opts.Store.RunTask(ctx, seen.ID, place)
+	} else if err == nil {
 		seen.tasks, err = s.opts.Store.RunTasks(ctx, seen.ID)
 	}
 	return seen, err
@@ -134,7 +148,8 @@ func (c *Call) render(r *run, seen snapshot, wanted func(task string) bool) Run 
 		view.Withheld, view.Output = true, c.Withheld("This answer", state.Label, r.id).Error()
 	}
 
-	shown, room := c.roster(), limits.MaxRequest
+	shown, room := c.roster(seen.tasks), limits.MaxRequest
+	view.Tasks = slices.Grow(view.Tasks, len(seen.tasks))
 	for _, task := range seen.tasks {
 		status := seen.live[task.ID]
 		status.ID, status.Status, status.Cause, status.Label = hiddenName, task.State, task.Cause, task.Label
@@ -164,12 +179,17 @@ func (c *Call) render(r *run, seen snapshot, wanted func(task string) bool) Run 
 
 const noRoom = "the later tasks' outputs did not fit this answer: flow_result gives one by its node_id"
 
-// roster returns a function that names a task's member, as far as the caller may know.
-func (c *Call) roster() func(taskboard.Entry) string {
+// roster returns a function that names the member of one of tasks, as far as the caller may know.
+func (c *Call) roster(tasks []taskboard.Entry) func(taskboard.Entry) string {
 	origins := map[string]ifc.Label{}
+	for i := range tasks {
+		origins[cmp.Or(tasks[i].Owner, tasks[i].Member)] = ifc.Label{}
+	}
 	c.s.apply(func(*txn) {
-		for name, m := range c.team.byName {
-			origins[name] = m.Origin
+		for name := range origins {
+			if m := c.team.byName[name]; m != nil {
+				origins[name] = m.Origin
+			}
 		}
 	})
 	return func(task taskboard.Entry) string {
@@ -199,7 +219,7 @@ func (c *Call) Flow(ctx context.Context, req FlowRequest) (Flow, error) {
 	waitCtx, cancel := context.WithTimeout(ctx, req.Wait)
 	defer cancel()
 	if err := c.s.await(waitCtx, &r.team.changed, func(tx *txn) (bool, error) {
-		ended := !r.open() || node != "" && slices.ContainsFunc(r.tasks, func(task taskboard.Entry) bool { return task.ID == node && task.State.Ended() })
+		ended := !r.open() || r.task(node).State.Ended()
 		if !ended {
 			tx.yield(c.caller)
 		}
@@ -207,7 +227,7 @@ func (c *Call) Flow(ctx context.Context, req FlowRequest) (Flow, error) {
 	}); err != nil && (ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded)) {
 		return Flow{}, err
 	}
-	seen, err := c.s.snapshot(ctx, r)
+	seen, err := c.s.snapshotFor(ctx, r, node)
 	if err != nil {
 		return Flow{}, err
 	}

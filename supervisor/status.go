@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"slices"
 
 	"navrad/ifc"
 	"navrad/internal/config"
@@ -90,6 +91,7 @@ func (c *Call) Status(ctx context.Context) Status {
 		status.Budget, status.BudgetRemaining, status.BlackboardEntries = t.budget(), t.remaining(tx.now), t.board.Len()
 		var hidden int
 		status.BlackboardKeys, hidden = t.board.Keys(c.Reader, maxStatusKeys)
+		status.Members = slices.Grow(status.Members, len(t.members))
 		for _, m := range t.members {
 			if c.Reader.Admit(m.Origin) {
 				status.Members = append(status.Members, m.snapshot(isolation))
@@ -136,7 +138,7 @@ func (c *Call) List() []TeamSummary {
 func (t *team) summary(tx *txn, r *ifc.Reader) TeamSummary {
 	summary := TeamSummary{
 		TeamID: t.id, Name: hiddenName, State: "open", Depth: t.depth,
-		ElapsedSecs: t.elapsed(tx.now), Teammates: len(t.members), TokensUsed: t.TokensUsed,
+		ElapsedSecs: t.elapsed(tx.now), Teammates: len(t.members), Working: t.working, TokensUsed: t.TokensUsed,
 	}
 	if r.Admit(t.Origin) {
 		summary.Name, summary.Description = t.Name, t.Description
@@ -148,11 +150,6 @@ func (t *team) summary(tx *txn, r *ifc.Reader) TeamSummary {
 		summary.State = "shut_down"
 	} else if !tx.now.Before(t.deadline()) {
 		summary.State = "timed_out"
-	}
-	for _, m := range t.members {
-		if m.current() != nil {
-			summary.Working++
-		}
 	}
 	return summary
 }
@@ -172,7 +169,7 @@ func (m *member) snapshot(isolation sandbox.Isolation) MemberStatus {
 		if a.state() != queued {
 			status.Limits.Limits = a.Limits // as they were when it started
 		}
-		if latest, status.Backlog = a.Attempt, len(m.attempts)-len(m.active()); a.box != nil {
+		if latest, status.Backlog = a.Attempt, m.backlog(); a.box != nil {
 			status.SandboxID = a.box.ID()
 		}
 	}

@@ -132,6 +132,7 @@ func (s *Supervisor) Close() {
 			t.disarm()
 			t.run.stop(ErrClosing)
 			for _, m := range t.staff() {
+				m.changed.flash()
 				for _, a := range slices.Clone(m.attempts) {
 					if a.changed.flash(); t.Transient || a.state() != queued && !a.durable() {
 						tx.stop(a, failure(reasonShutdown, "navrad was stopped"+a.remedy()))

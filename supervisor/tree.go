@@ -25,7 +25,8 @@ var errMadeTooMany = fmt.Errorf("this tree has made its limit of %d subteams, wi
 type account struct {
 	store.Account
 	teams    []*team
-	reserved int // tokens set aside for model calls in flight
+	held     ifc.Label // covers the LeadLabel of each
+	reserved int       // tokens set aside for model calls in flight
 	revoked  bool
 	raised   store.Commit // the latest rise of any of its lead's labels
 }
@@ -46,16 +47,20 @@ type team struct {
 	byName   map[string]*member // with the removed, whose results stay readable
 	standIn  *member            // plans and synthesizes for the lead; not among members
 	subteams []*team
+	open     []*team // of those; openTree drops the ones that have closed since
 	board    blackboard.Board
-	mailRead map[string]int // by reader's identity
-	runs     []string       // the IDs of all that it has had
-	run      *run           // the latest, if there has been one
+	mailRead map[string]int  // by reader's identity
+	mailLull map[string]lull // by reader's name
+	runs     []string        // the IDs of all that it has had
+	run      *run            // the latest, if there has been one
 
 	// See Supervisor.seed. These are not under the lock.
 	seeded  sync.Once
 	seed    []string
 	seedErr error
 
+	working   int // of its own members, those with an attempt
+	rests     int // how often one of them has run out of attempts
 	agents    int // members of open teams
 	openTeams int // in a root: subteams not shut down
 	made      int // in a root: what counts towards maxMade
@@ -73,6 +78,7 @@ type member struct {
 	store.Member
 	team    *team
 	sources []*member // its WorkspaceFrom, who all joined before it
+	changed *beacon   // flashes when an attempt moves; shared by all who have had its name
 
 	attempts []*attempt    // not yet ended; only the first, and those that overlap, can have started
 	last     store.Attempt // the one whose result stands, if LastEnded is set
@@ -84,9 +90,10 @@ type member struct {
 // link adds a team to the tree.
 func (tx *txn) link(record store.Team, lead *member) *team {
 	t := &team{Team: record, id: "team-" + strconv.Itoa(record.ID), lead: lead, byName: map[string]*member{}, mailRead: map[string]int{}}
+	t.mailLull = map[string]lull{}
 	if lead == nil {
 		t.root, t.account = t, tx.accountOf(record.Lead.ID)
-		t.account.teams = append(t.account.teams, t)
+		t.account.teams, t.account.held = append(t.account.teams, t), t.account.held.Join(t.LeadLabel)
 	} else {
 		parent := lead.team
 		t.root, t.account, t.depth = parent.root, parent.account, parent.depth+1
@@ -94,6 +101,7 @@ func (tx *txn) link(record store.Team, lead *member) *team {
 		t.root.made++
 		if !t.closed() {
 			t.root.openTeams++
+			parent.open = append(parent.open, t)
 		}
 	}
 	tx.teams[t.id] = t
@@ -109,7 +117,10 @@ func (tx *txn) accountOf(lead string) *account {
 
 // join adds a member to t.
 func (t *team) join(record store.Member) *member {
-	m := &member{Member: record, team: t}
+	m := &member{Member: record, team: t, changed: new(beacon)}
+	if old := t.byName[m.Name]; old != nil {
+		m.changed = old.changed
+	}
 	for _, name := range m.WorkspaceFrom {
 		m.sources = append(m.sources, t.byName[name])
 	}
@@ -165,7 +176,8 @@ func (t *team) openTree() []*team {
 		return nil
 	}
 	teams := []*team{t}
-	for _, sub := range t.subteams {
+	t.open = slices.DeleteFunc(t.open, (*team).closed)
+	for _, sub := range t.open {
 		teams = append(teams, sub.openTree()...)
 	}
 	return teams
@@ -220,6 +232,25 @@ func (m *member) current() *attempt {
 		return nil
 	}
 	return m.attempts[0]
+}
+
+// countWorking follows m's gaining its first attempt (1) or losing its last (-1).
+func (m *member) countWorking(n int) {
+	if t := m.team; !m.Removed && m.Name != leadName {
+		if t.working += n; n < 0 {
+			t.rests++
+		}
+	}
+}
+
+// backlog counts the attempts that are behind another of m's.
+func (m *member) backlog() (n int) {
+	for i, a := range m.attempts {
+		if i > 0 && !a.overlaps() {
+			n++
+		}
+	}
+	return n
 }
 
 // active returns the attempts that are not behind another of m's.

@@ -75,6 +75,11 @@ func (s *Store) RunTasks(ctx context.Context, run int) ([]taskboard.Entry, error
 	return all[taskboard.Entry](ctx, s, `SELECT data FROM run_tasks WHERE run = ? ORDER BY place`, run)
 }
 
+// RunTask returns the task at a place on a run's board.
+func (s *Store) RunTask(ctx context.Context, run, place int) (taskboard.Entry, error) {
+	return one[taskboard.Entry](ctx, s, `SELECT data FROM run_tasks WHERE run = ? AND place = ?`, run, place)
+}
+
 // JobAttempt returns a member's latest attempt at a job.
 func (s *Store) JobAttempt(ctx context.Context, member int, job string) (Attempt, error) {
 	return one[Attempt](ctx, s, `SELECT data FROM attempts WHERE member = ? AND data ->> 'job' = ? ORDER BY number DESC LIMIT 1`, member, job)
