@@ -39,7 +39,8 @@ type Command struct {
 // Outcome is how a command ended.
 type Outcome struct {
 	// Code is 128+N after signal N. It is 127 if the program or the folder is
-	// missing, and 126 if it could not be started; Stderr then says why.
+	// missing, and 126 if it could not be started. It is 125, in place of 0, if
+	// its changes could not be copied out of a Remote sandbox. Stderr then says why.
 	Code int
 
 	// Each is valid UTF-8. One that was longer than MaxOutput keeps its start and

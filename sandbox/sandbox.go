@@ -149,7 +149,8 @@ type Isolation struct {
 	Limits
 
 	// Unenforced names what was asked for and does not hold: memory, swap, cpus,
-	// pids, filesystem, privileges or network.
+	// pids, filesystem, privileges or network; or shield, if a command could kill
+	// the agent beside it.
 	Unenforced []string `json:"unenforced,omitempty"`
 
 	// Notes say, for an operator, why not and what would fix it.

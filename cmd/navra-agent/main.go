@@ -14,12 +14,14 @@ import (
 	"navrad/internal/agent"
 	"navrad/internal/probe"
 	"navrad/internal/runner"
+	"navrad/internal/tether"
 )
 
 const usage = `Usage:
   navra-agent            work on one task, and print the result as a line of JSON
   navra-agent probe ...  examine the sandbox from inside
   navra-agent host       work on one task, and run the commands that navrad sends
+  navra-agent tether     the same, in a sandbox that reaches navrad only by network
 
 Environment:
   NAVRA_TASK             what to do
@@ -49,6 +51,8 @@ func run(args []string) int {
 		return probe.Main(args[1:], os.Stdout, os.Stderr)
 	case runner.Verb:
 		return runner.Host(agent.Main)
+	case tether.Verb:
+		return tether.Main(args[1:], agent.Main)
 	case "-h", "--help", "help":
 		fmt.Print(usage)
 		return 0

@@ -8,14 +8,15 @@ import (
 	"strings"
 	"time"
 
+	"navrad/internal/tether"
 	"navrad/internal/unixsock"
 )
 
 const connectTimeout = 5 * time.Second
 
-// endpoint is a URL and the connections to it. It uses no proxy and follows no
-// redirect, so the token goes nowhere else. It sets no timeout on a response:
-// the gateway holds a request for as long as the teammate is paused or queued.
+// endpoint is a URL and the connections to it. It follows no redirect, and uses
+// no proxy but a tether's, so the token goes nowhere else. It sets no timeout on a
+// response: the gateway holds a request for as long as the teammate is paused or queued.
 type endpoint struct {
 	name      string // as it was given, for errors
 	url       string
@@ -71,6 +72,9 @@ func (e *endpoint) RoundTrip(r *http.Request) (*http.Response, error) {
 	if e.token != "" {
 		r = r.Clone(r.Context())
 		r.Header.Set("Authorization", "Bearer "+e.token)
+	}
+	if home := tether.Transport(r.Context()); home != nil {
+		return home.RoundTrip(r)
 	}
 	return e.transport.RoundTrip(r)
 }

@@ -65,7 +65,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 }
 
 func run(args []string, stdout io.Writer) error {
-	report, err := read(os.DirFS("/"), "self")
+	report, err := Self()
 	if err != nil {
 		return err
 	}
@@ -84,6 +84,9 @@ func run(args []string, stdout io.Writer) error {
 	}
 	return json.NewEncoder(stdout).Encode(report)
 }
+
+// Self reports on this process, leaving out its network.
+func Self() (Report, error) { return read(os.DirFS("/"), "self") }
 
 // Process reports on another process, from outside its sandbox. UID is as the
 // caller sees it, Interfaces are those with a route, and the gateway is untried.

@@ -27,6 +27,10 @@ var ErrStuck = errors.New("the sandbox did not kill the command in time")
 
 // Client is a driver's end of a Host.
 type Client struct {
+	// Slack is how long the host may spend before and after a command, beyond the
+	// time that it takes to kill one. Set it before any call.
+	Slack time.Duration
+
 	post    func(order []byte) error
 	turn    chan struct{}
 	settled chan struct{} // wakes the one whose turn it is
@@ -88,6 +92,12 @@ func (c *Client) SawOutOfMemory() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.sawOOM
+}
+
+// Busy reports whether a command was ordered whose outcome has not been heard.
+func (c *Client) Busy() bool {
+	command, outcome := c.latest()
+	return command != nil && outcome == nil
 }
 
 // amend posts a changed order. After an error the old one stands.
@@ -176,12 +186,12 @@ func (c *Client) await(ctx context.Context, timeout time.Duration, own bool) (sa
 		case <-c.open.Done():
 			return sandbox.Outcome{}, errors.Join(context.Cause(c.open), ctx.Err())
 		case <-expired:
-			stuck = time.After(killTime)
+			stuck = time.After(killTime + c.Slack)
 		case <-done:
 			if !own {
 				return sandbox.Outcome{}, ctx.Err()
 			}
-			done, stuck = nil, time.After(killTime)
+			done, stuck = nil, time.After(killTime+c.Slack)
 			_ = c.amend(func(o *order) { o.Cancel = true }) // or else it is stuck
 		case <-stuck:
 			return sandbox.Outcome{}, errors.Join(ErrStuck, ctx.Err())

@@ -49,11 +49,23 @@ func host(agent Agent) (int, error) {
 	out := &outlet{encoder: json.NewEncoder(os.Stdout)}
 	orders := watch(first.Orders)
 	go func() { // it ends with the process
-		serve(orders, out, func(ctx context.Context, command sandbox.Command) sandbox.Outcome { return run(ctx, command, score) })
+		serve(orders, out, (&Runner{score: score}).Run)
 		stop(errors.New("terminated"))
 	}()
 	code := agent(ctx, os.Getenv, bytes.NewReader(first.Stdin), out, os.Stderr)
 	return code, out.send(news{Code: &code})
+}
+
+// Serve runs the commands in a Client's orders until there are no more, and then
+// kills the last. Each Write to news is one whole line for a Listener.
+func Serve(orders iter.Seq[[]byte], news io.Writer, run func(context.Context, sandbox.Command) sandbox.Outcome) {
+	serve(func(yield func(order) bool) {
+		for text := range orders {
+			if o := (order{}); json.Unmarshal(text, &o) == nil && !yield(o) {
+				return
+			}
+		}
+	}, &outlet{encoder: json.NewEncoder(news)}, run)
 }
 
 // serve obeys orders until one says to stop, and then kills the last command.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -26,8 +27,15 @@ const (
 // have left it open in a message to a socket.
 const drainTime = 5 * time.Second
 
-// run returns once the command, and every process but this one, is gone.
-func run(ctx context.Context, command sandbox.Command, score oomScore) sandbox.Outcome {
+// Runner runs one command at a time, and takes every child of this process for
+// one of that command's.
+type Runner struct {
+	score oomScore
+	fence []string // if set, the arguments with which this program starts each command
+}
+
+// Run returns once the command, and all that it started, is gone.
+func (r *Runner) Run(ctx context.Context, command sandbox.Command) sandbox.Outcome {
 	if command.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, command.Timeout)
@@ -35,14 +43,10 @@ func run(ctx context.Context, command sandbox.Command, score oomScore) sandbox.O
 	}
 	var stdout, stderr capture.Ends
 	kills := probe.OOMKills()
-	status, err := execute(ctx, command, score, &stdout, &stderr)
+	status, err := r.execute(ctx, command, &stdout, &stderr)
 	if err != nil {
-		code := codeCannotRun
-		if _, missing := errors.AsType[missingError](err); missing {
-			code = codeMissing
-		}
 		fmt.Fprintln(&stderr, err)
-		return sandbox.Outcome{Code: code, Stderr: stderr.String()}
+		return sandbox.Outcome{Code: failureCode(err), Stderr: stderr.String()}
 	}
 	outcome := sandbox.Outcome{
 		Code: status.ExitStatus(), Stdout: stdout.String(), Stderr: stderr.String(),
@@ -55,7 +59,14 @@ func run(ctx context.Context, command sandbox.Command, score oomScore) sandbox.O
 	return outcome
 }
 
-func execute(ctx context.Context, command sandbox.Command, score oomScore, stdout, stderr io.Writer) (syscall.WaitStatus, error) {
+func failureCode(err error) int {
+	if _, missing := errors.AsType[missingError](err); missing {
+		return codeMissing
+	}
+	return codeCannotRun
+}
+
+func (r *Runner) execute(ctx context.Context, command sandbox.Command, stdout, stderr io.Writer) (syscall.WaitStatus, error) {
 	program, attr, err := resolve(command, os.Environ())
 	if err != nil {
 		return 0, err
@@ -76,8 +87,12 @@ func execute(ctx context.Context, command sandbox.Command, score oomScore, stdou
 	}
 	attr.Sys = &syscall.SysProcAttr{Setsid: true}
 
-	restore := score.raise()
-	pid, err := syscall.ForkExec(program, command.Argv, attr)
+	first, argv := program, command.Argv
+	if r.fence != nil {
+		first, argv = self, slices.Concat([]string{self}, r.fence, []string{program}, argv)
+	}
+	restore := r.score.raise()
+	pid, err := syscall.ForkExec(first, argv, attr)
 	restore()
 	if err != nil {
 		return 0, startFailure(program, err)
@@ -100,28 +115,4 @@ func pipeTo(w io.Writer) (pipe *os.File, drain func(), err error) {
 		copying.Wait()
 		r.Close()
 	}, nil
-}
-
-// await reaps the command and all orphans. Once it has ended, or ctx has, the
-// rest are killed: in one call, which no fork can outrun.
-func await(ctx context.Context, command int) (status syscall.WaitStatus) {
-	ctx, ended := context.WithCancel(ctx)
-	var killer sync.WaitGroup
-	killer.Go(func() {
-		<-ctx.Done()
-		_ = syscall.Kill(-1, syscall.SIGKILL) // fails if there are none
-	})
-	defer killer.Wait()
-	defer ended()
-	for {
-		var reaped syscall.WaitStatus
-		switch pid, err := syscall.Wait4(-1, &reaped, syscall.WALL, nil); {
-		case errors.Is(err, syscall.EINTR):
-		case err != nil: // no child is left
-			return status
-		case pid == command:
-			status = reaped
-			ended()
-		}
-	}
 }

@@ -10,6 +10,8 @@
 // Orders do not come on stdin, which a runtime may close for good when a daemon
 // dies. The file holds all that is wanted of the host, not a change to it, so
 // that another Client can carry on from it.
+//
+// Where orders come by another way, Guard and Serve stand in for Host.
 package runner
 
 import (

@@ -16,9 +16,8 @@ const spareThreads = 12
 
 // shield protects this process from commands, which run as the same user.
 func shield() error {
-	// This closes its memory, environment and descriptors, to /proc and to ptrace.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return fmt.Errorf("hide the agent from commands: %w", err)
+	if err := hide(); err != nil {
+		return err
 	}
 	if err := ignoreSignals(); err != nil {
 		return fmt.Errorf("ignore signals: %w", err)
@@ -27,6 +26,14 @@ func shield() error {
 		return fmt.Errorf("install a seccomp filter: %w", err)
 	}
 	reserveThreads()
+	return nil
+}
+
+// hide closes this process's memory, environment and descriptors, to /proc and to ptrace.
+func hide() error {
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("hide the agent from commands: %w", err)
+	}
 	return nil
 }
 

@@ -1,5 +1,5 @@
 // Command testagent is sandboxtest.Program as a process, for a driver's image.
-// Like the real agent, it answers to "probe" and "host".
+// Like the real agent, it answers to "probe", "host" and "tether".
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 
 	"navrad/internal/probe"
 	"navrad/internal/runner"
+	"navrad/internal/tether"
 	"navrad/sandbox/sandboxtest"
 )
 
@@ -19,6 +20,9 @@ func main() {
 	}
 	if len(os.Args) > 1 && os.Args[1] == runner.Verb {
 		os.Exit(runner.Host(sandboxtest.Program))
+	}
+	if len(os.Args) > 1 && os.Args[1] == tether.Verb {
+		os.Exit(tether.Main(os.Args[2:], sandboxtest.Program))
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	code := sandboxtest.Program(ctx, os.Getenv, os.Stdin, os.Stdout, os.Stderr)

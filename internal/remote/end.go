@@ -1,0 +1,100 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"navrad/internal/capture"
+	"navrad/internal/tether"
+	"navrad/sandbox"
+)
+
+// looks is how often in a row mind must find a tether silent. Counting, unlike
+// a timer, does not blame a sandbox for the time that this process stood still.
+const looks = 10
+
+// spawn runs work until the link is released, unless it has been.
+func (l *link) spawn(work func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.life.Err() == nil {
+		l.workers.Go(work)
+	}
+}
+
+// watch has the runtime say if the tether's process ends before it has sent an exit.
+func (l *link) watch(box Box) {
+	l.box = box
+	l.spawn(func() {
+		exit, err := box.Ended(l.life)
+		switch killed := exit.Code == tether.CodeKilled; {
+		case l.life.Err() != nil:
+			return
+		case exit.Cause == sandbox.OutOfMemory:
+		case exit.Cause == sandbox.Expired, killed && !time.Now().Before(l.note.Deadline):
+			exit.Code, exit.Cause = tether.CodeKilled, sandbox.Expired
+		case l.stopped.Load() && (err == nil || errors.Is(err, sandbox.ErrGone)):
+			exit.Code, exit.Cause, err = tether.CodeKilled, sandbox.Stopped, nil
+		case killed:
+			exit.Cause = sandbox.Killed
+		}
+		l.finish(exit, err)
+	})
+}
+
+// mind ends a sandbox that has fallen silent or outlived its Lifetime, of which
+// the runtime may know nothing.
+func (l *link) mind() {
+	times := l.driver.times
+	look, overdue := time.Tick(times.silence/looks), time.After(max(time.Until(l.note.Deadline), 0)+times.overdue)
+	for silent := 0; silent < looks; {
+		select {
+		case <-l.done:
+			return
+		case <-overdue:
+			l.condemn(sandbox.Exit{Code: tether.CodeKilled, Cause: sandbox.Expired}, nil)
+			return
+		case <-look:
+			if silent++; l.heard.Swap(false) {
+				silent = 0
+			}
+		}
+	}
+	l.condemn(sandbox.Exit{}, fmt.Errorf("sandbox %s has not called home for %v: its machine or its network may be down", l.box.ID(), times.silence))
+}
+
+// condemn gives the verdict first, since the deletion may hang as the tether did.
+func (l *link) condemn(exit sandbox.Exit, lost error) {
+	l.finish(exit, lost)
+	l.spawn(func() {
+		ctx, cancel := context.WithTimeout(l.life, deleteTime)
+		defer cancel()
+		_ = l.delete(ctx) // Remove tries again, and says why not
+	})
+}
+
+// finish settles how the sandbox ended, if that is still open. From then on
+// nothing writes to the workspace.
+func (l *link) finish(exit sandbox.Exit, lost error) {
+	l.finishing.Do(func() {
+		l.mu.Lock()
+		l.ending = true
+		copying, commands := l.calls[tether.CallWorkspace], l.commands
+		l.mu.Unlock()
+		if copying != nil {
+			copying.cut()
+			<-copying.over
+		}
+		var bounded capture.Output
+		_, _ = bounded.Stdout.Write(exit.Stdout)
+		_, _ = bounded.Stderr.Write(exit.Stderr)
+		l.exit, l.lost = bounded.Exit(exit.Code, exit.Cause), lost
+		if commands != nil {
+			commands.Close(cmp.Or(lost, errEnded))
+		}
+		close(l.done)
+	})
+}

@@ -1,0 +1,265 @@
+package remote
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"navrad/internal/runner"
+	"navrad/internal/tether"
+	"navrad/sandbox"
+)
+
+const (
+	// copyTime bounds a call, of which a copy of the workspace is the longest.
+	copyTime = 5 * time.Minute
+
+	// strangerTime bounds the reading of a request that is turned away.
+	strangerTime = 5 * time.Second
+
+	// maxOrder is more than the kernel lets a command have.
+	maxOrder = 4 << 20
+	maxState = maxOrder + 64<<10
+	maxNews  = 1 << 20
+	maxExit  = (sandbox.MaxStdout+sandbox.MaxStderr)/3*4 + 1<<10
+)
+
+// errLater is the answer to a call that may be made again.
+var errLater = errors.New("not now")
+
+// answers has a handler for each call. Any error but errLater is a final refusal.
+var answers = map[string]func(*link, http.ResponseWriter, *http.Request) error{
+	"GET " + tether.CallBrief:      (*link).sendBrief,
+	"GET " + tether.CallReady:      (*link).sayReady,
+	"POST " + tether.CallState:     (*link).sendState,
+	"POST " + tether.CallNews:      (*link).takeNews,
+	"POST " + tether.CallExit:      (*link).takeExit,
+	"GET " + tether.CallWorkspace:  (*link).sendWorkspace,
+	"POST " + tether.CallWorkspace: (*link).takeWorkspace,
+}
+
+// call is a request in progress.
+type call struct {
+	cut  context.CancelFunc
+	over chan struct{}
+}
+
+// ServeHTTP answers tethers. A wrong key gets what a sandbox gets that is yet to be
+// adopted: 503. w must support http.ResponseController's deadlines.
+func (d *Driver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	attempt, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, sandbox.TetherPath), "/")
+	key := digestOf(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+	err := errLater
+	if l, answer := d.find(attempt), answers[r.Method+" "+name]; l != nil && l.note.Key.is(key) && answer != nil {
+		err = l.serve(name, w, r, answer)
+	}
+	if err == nil {
+		return
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(strangerTime))
+	w.Header().Set("Connection", "close")
+	if errors.Is(err, errLater) {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	} else {
+		http.Error(w, err.Error(), tether.StatusRefused)
+	}
+}
+
+// serve lets a sandbox have one call of each name in progress. A second cuts the
+// first, whose connection may be dead, and is told to come again.
+func (l *link) serve(name string, w http.ResponseWriter, r *http.Request, answer func(*link, http.ResponseWriter, *http.Request) error) error {
+	ctx, cut := context.WithTimeout(r.Context(), copyTime)
+	defer cut()
+	defer context.AfterFunc(l.life, cut)()
+	c := &call{cut, make(chan struct{})}
+	if !l.admit(name, c) {
+		return errLater
+	}
+	defer l.dismiss(name, c)
+
+	// Nothing else interrupts a read or a write.
+	control, interrupted := http.NewResponseController(w), make(chan struct{})
+	setDeadline := func(t time.Time) { _, _ = control.SetReadDeadline(t), control.SetWriteDeadline(t) }
+	setDeadline(time.Now().Add(copyTime))
+	spare := context.AfterFunc(ctx, func() {
+		setDeadline(time.Now())
+		close(interrupted)
+	})
+	defer func() {
+		if !spare() {
+			<-interrupted
+		}
+	}()
+	err := answer(l, w, r.WithContext(ctx))
+	if ctx.Err() != nil {
+		panic(http.ErrAbortHandler) // or half an answer could pass for a whole one
+	}
+	return err
+}
+
+func (l *link) admit(name string, c *call) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if former := l.calls[name]; former != nil {
+		former.cut()
+		return false
+	}
+	if l.life.Err() != nil {
+		return false
+	}
+	l.calls[name] = c
+	l.workers.Add(1)
+	return true
+}
+
+func (l *link) dismiss(name string, c *call) {
+	l.mu.Lock()
+	delete(l.calls, name)
+	l.mu.Unlock()
+	close(c.over)
+	l.workers.Done()
+}
+
+// readBody refuses one of more than limit bytes.
+func readBody(r *http.Request, limit int64) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
+	switch {
+	case err != nil:
+		return nil, errLater
+	case int64(len(text)) > limit:
+		return nil, fmt.Errorf("the request has over %d bytes", limit)
+	}
+	return text, nil
+}
+
+func readJSON(r *http.Request, limit int64, into any) error {
+	text, err := readBody(r, limit)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, into)
+}
+
+func (l *link) sendBrief(w http.ResponseWriter, r *http.Request) error {
+	l.mu.Lock()
+	b := l.briefing
+	l.mu.Unlock()
+	if b == nil {
+		if !closed(l.joined) {
+			l.finish(sandbox.Exit{}, fmt.Errorf("%w: navrad restarted before it had given the agent its task", sandbox.ErrGone))
+		}
+		return errors.New("the task is no longer kept")
+	}
+	brief := b.Brief
+	brief.Lifetime = time.Until(l.note.Deadline)
+	if b.canaries != nil {
+		local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+		brief.Canaries = b.canaries(local)
+	}
+	text, _ := json.Marshal(brief) // cannot fail
+	w.Header().Set("Content-Length", strconv.Itoa(len(text)+len(b.stdin)))
+	_, _ = io.Copy(w, io.MultiReader(bytes.NewReader(text), bytes.NewReader(b.stdin))) // or else it asks again
+	return nil
+}
+
+func (l *link) sendState(w http.ResponseWriter, r *http.Request) error {
+	var seen tether.State
+	if err := readJSON(r, maxState, &seen); err != nil {
+		return err
+	}
+	if err := l.join(seen); err != nil {
+		return err
+	}
+	l.heard.Store(true)
+	state, changed := l.current()
+	if reflect.DeepEqual(state, seen) {
+		select {
+		case <-changed:
+		case <-time.After(tether.PollTime):
+		case <-r.Context().Done():
+		}
+		state, _ = l.current()
+	}
+	_ = json.NewEncoder(w).Encode(state) // or else it asks again
+	return nil
+}
+
+func (l *link) current() (tether.State, <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.state, l.changed
+}
+
+// join takes up the commands where the tether says that any earlier daemon left them.
+func (l *link) join(seen tether.State) error {
+	if closed(l.joined) {
+		return nil
+	}
+	var folder *workspace
+	if l.note.Workspace != nil {
+		if !l.note.Workspace.is(digestOf(string(seen.Workspace))) {
+			return errors.New("that is not this sandbox's workspace")
+		}
+		folder = l.driver.openWorkspace(string(seen.Workspace))
+	}
+	commands, err := runner.NewClient(seen.Order, func(order []byte) error {
+		if len(order) > maxOrder {
+			return fmt.Errorf("the command has over %d bytes: put it in a file, and run that", maxOrder)
+		}
+		l.order(func(s *tether.State) { s.Order = order })
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	commands.Slack = copyTime
+
+	l.mu.Lock()
+	l.commands, l.workspace, l.briefing = commands, folder, nil
+	l.state.Workspace, l.state.Order = seen.Workspace, seen.Order
+	if l.ending {
+		commands.Close(errEnded) // nobody else has it yet, so it holds no lock
+	}
+	l.mu.Unlock()
+	if len(seen.Order) > 0 {
+		commands.Rejoin()
+	}
+	close(l.joined)
+	return nil
+}
+
+func (l *link) takeNews(_ http.ResponseWriter, r *http.Request) error {
+	if !closed(l.joined) {
+		return errLater
+	}
+	line, err := readBody(r, maxNews)
+	if err == nil {
+		_, err = l.commands.Listen(io.Discard).Write(line)
+	}
+	return err
+}
+
+func (l *link) takeExit(_ http.ResponseWriter, r *http.Request) error {
+	// A start that has not seen the tether join would take this for a failure.
+	if !closed(l.joined) {
+		return errLater
+	}
+	var exit sandbox.Exit
+	if err := readJSON(r, maxExit, &exit); err != nil {
+		return err
+	}
+	if exit.Cause != sandbox.Stopped && exit.Cause != sandbox.Expired {
+		exit.Cause = sandbox.Exited // the others are for the runtime to say
+	}
+	l.finish(exit, nil)
+	return nil
+}

@@ -1,0 +1,139 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"strings"
+	"time"
+
+	"navrad/internal/clip"
+	"navrad/internal/tether"
+	"navrad/sandbox"
+)
+
+const (
+	defaultScratchBytes = 512 << 20
+
+	// deleteTime bounds a deletion that no caller's context does.
+	deleteTime = time.Minute
+)
+
+// briefing is what a tether fetches before it starts the agent.
+type briefing struct {
+	tether.Brief
+	stdin []byte
+
+	// canaries, for a probe, is given the address at which the call arrived.
+	canaries func(net.Addr) []string
+}
+
+// Start returns once the tether has all that the agent needs, so that the sandbox
+// can be detached at once.
+func (d *Driver) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	l, err := d.start(ctx, spec, nil)
+	if err != nil {
+		return nil, err
+	}
+	l.spared.Store(false)
+	return l, nil
+}
+
+// start returns a sandbox that Reap spares. With canaries it is a probe.
+func (d *Driver) start(ctx context.Context, spec sandbox.Spec, canaries func(net.Addr) []string) (*link, error) {
+	if err := cmp.Or(ctx.Err(), d.check(spec)); err != nil {
+		return nil, err
+	}
+	opening := tether.Opening{
+		URL: d.options.Gateway + sandbox.TetherPath + spec.Attempt + "/", CA: d.options.CA,
+		Key: rand.Text(), Token: spec.Env[tether.EnvToken],
+		Deadline: time.Now().Add(spec.Lifetime), Workspace: []byte(spec.Workspace),
+	}
+	line, err := opening.Encode()
+	if err != nil {
+		return nil, err
+	}
+	n := note{Key: digestOf(opening.Key), Deadline: opening.Deadline}
+	launch := Launch{
+		Attempt: spec.Attempt, Team: spec.Team, Teammate: spec.Teammate,
+		Opening: line, Image: spec.Image, Limits: spec.Limits, Lifetime: spec.Lifetime,
+	}
+	if spec.Workspace != "" {
+		n.Workspace = digestOf(spec.Workspace)
+		launch.ScratchBytes = cmp.Or(spec.ScratchBytes, spec.Limits.MemoryBytes/4, defaultScratchBytes)
+	}
+	launch.Note = n.String()
+
+	l := d.newLink(spec.Attempt, n)
+	l.spared.Store(true)
+	l.briefing = &briefing{tether.Brief{Env: maps.Clone(spec.Env), PIDs: spec.Limits.PIDs, Probe: canaries != nil}, spec.Stdin, canaries}
+	delete(l.briefing.Env, tether.EnvToken)
+	if err := d.hold(l); err != nil {
+		return nil, err
+	}
+	if err := l.launch(ctx, launch); err != nil {
+		l.release(errEnded)
+		return nil, err
+	}
+	return l, nil
+}
+
+func (d *Driver) check(spec sandbox.Spec) error {
+	switch {
+	case spec.Lifetime <= 0:
+		return errors.New("a sandbox needs a positive lifetime")
+	case len(spec.Mounts) > 0:
+		return fmt.Errorf("%s sandboxes cannot see folders of this host, such as %s: put what is needed in the image", d.options.Mode, spec.Mounts[0].Source)
+	case len(spec.Devices) > 0:
+		return fmt.Errorf("%s sandboxes cannot be given devices of this host, such as %s", d.options.Mode, spec.Devices[0])
+	}
+	return nil
+}
+
+// launch makes the sandbox and waits for its call. After an error nothing is left.
+func (l *link) launch(caller context.Context, launch Launch) error {
+	options := l.driver.options
+	ctx, cancel := context.WithTimeout(caller, options.StartTimeout)
+	defer cancel()
+	defer context.AfterFunc(l.life, cancel)()
+	box, err := l.driver.runtime.Create(ctx, launch)
+	if err != nil {
+		if caller.Err() == nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return fmt.Errorf("the sandbox was not made within %v: %w", options.StartTimeout, err)
+		}
+		return err
+	}
+	l.watch(box)
+	select {
+	case <-l.joined:
+	case <-l.done:
+	case <-ctx.Done():
+	}
+
+	advice := fmt.Sprintf("check that sandboxes reach navrad at %s (server.callback_url)", options.Gateway)
+	switch pending := box.Pending(); {
+	case l.life.Err() != nil:
+		err = errClosed
+	case closed(l.joined):
+		l.spawn(l.mind)
+		return nil
+	case caller.Err() != nil:
+		err = caller.Err()
+	case closed(l.done) && l.lost != nil:
+		err = l.lost
+	case closed(l.done):
+		err = fmt.Errorf("sandbox %s ended (%s, code %d) before it called home: %q; check that its image has this version's navra-agent, and %s",
+			box.ID(), l.exit.Cause, l.exit.Code, clip.Tail(strings.TrimSpace(string(l.exit.Stderr)), 1<<10), advice)
+	case pending != "":
+		err = fmt.Errorf("sandbox %s did not start within %v: %s", box.ID(), options.StartTimeout, pending)
+	default:
+		err = fmt.Errorf("sandbox %s did not call home within %v: %s", box.ID(), options.StartTimeout, advice)
+	}
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), deleteTime)
+	defer cancel()
+	return errors.Join(err, l.delete(ctx))
+}

@@ -1,0 +1,96 @@
+package remote
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"sync/atomic"
+
+	"navrad/internal/mirror"
+	"navrad/internal/tether"
+)
+
+// workspace is the host's end of the mirror. Its calls take turns.
+type workspace struct {
+	folder *mirror.Folder
+
+	sent string // the query of the last copy that went in
+	ack  func() // of that copy, until it is called
+
+	refusal atomic.Pointer[error] // of the last copy, until the tether has asked for it
+}
+
+func (d *Driver) openWorkspace(dir string) *workspace {
+	return &workspace{folder: mirror.Open(dir, mirror.Limits{Bytes: d.options.WorkspaceBytes, Files: d.options.WorkspaceFiles})}
+}
+
+// mayCopy opens the workspace to a sandbox only around a command that was ordered.
+func (l *link) mayCopy() error {
+	if !closed(l.joined) {
+		return errLater
+	}
+	l.mu.Lock()
+	ending := l.ending
+	l.mu.Unlock()
+	if ending || l.workspace == nil || !l.commands.Busy() {
+		return errors.New("no command is running")
+	}
+	l.workspace.refusal.Store(nil)
+	return nil
+}
+
+func (l *link) copying() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.calls[tether.CallWorkspace] != nil
+}
+
+func (l *link) sendWorkspace(w http.ResponseWriter, r *http.Request) error {
+	if err := l.mayCopy(); err != nil {
+		return err
+	}
+	stream := &tether.Stream{Writer: w}
+	ack, err := l.workspace.folder.Send(r.Context(), stream)
+	if err != nil {
+		if !stream.Broken && r.Context().Err() == nil {
+			l.workspace.refusal.Store(&err)
+		}
+		panic(http.ErrAbortHandler) // it is too late for a status
+	}
+	l.workspace.sent, l.workspace.ack = r.URL.RawQuery, ack
+	return nil
+}
+
+func (l *link) takeWorkspace(_ http.ResponseWriter, r *http.Request) error {
+	if err := l.mayCopy(); err != nil {
+		return err
+	}
+	ws := l.workspace
+	if ws.ack != nil && ws.sent == r.URL.RawQuery {
+		ws.ack()
+	}
+	ws.ack = nil
+	stream := &tether.Stream{Reader: r.Body}
+	switch err := ws.folder.Receive(r.Context(), stream); {
+	case err == nil:
+		_, _ = io.CopyN(io.Discard, r.Body, 1) // so that the sender has finished before it is answered
+		return nil
+	case stream.Broken || r.Context().Err() != nil:
+		return errLater
+	default:
+		ws.refusal.Store(&err)
+		return err
+	}
+}
+
+func (l *link) sayReady(_ http.ResponseWriter, r *http.Request) error {
+	if r.URL.RawQuery != tether.CallWorkspace {
+		return nil
+	}
+	if closed(l.joined) && l.workspace != nil {
+		if refusal := l.workspace.refusal.Swap(nil); refusal != nil {
+			return *refusal
+		}
+	}
+	return l.mayCopy()
+}

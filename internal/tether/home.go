@@ -1,0 +1,132 @@
+package tether
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+)
+
+const (
+	connectTime = 10 * time.Second
+
+	// The pause between tries doubles from the one to the other.
+	firstPause, lastPause = 20 * time.Millisecond, time.Second
+
+	maxRefusal = 2 << 10
+)
+
+type transportKey struct{}
+
+// Transport returns the way to the gateway for an agent that was given ctx by a
+// tether, and otherwise nil. It has the runtime's proxy and the gateway's authority.
+func Transport(ctx context.Context) http.RoundTripper {
+	transport, _ := ctx.Value(transportKey{}).(http.RoundTripper)
+	return transport
+}
+
+// final marks an error that another try would not mend.
+type final struct{ error }
+
+// home is the daemon.
+type home struct {
+	url, key  string
+	transport *http.Transport
+
+	// Once patience has ended, a call that fails is not repeated.
+	patience context.Context
+	giveUp   context.CancelFunc
+}
+
+func newHome(o Opening) (*home, error) {
+	h := &home{url: o.URL, key: o.Key, transport: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: connectTime}).DialContext,
+		TLSHandshakeTimeout: connectTime,
+		IdleConnTimeout:     PollTime,
+	}}
+	if len(o.CA) > 0 {
+		// A runtime that intercepts TLS adds its own authority to the image's.
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			roots = x509.NewCertPool()
+		}
+		if !roots.AppendCertsFromPEM(o.CA) {
+			return nil, errors.New("server.callback_ca holds no certificate in PEM")
+		}
+		h.transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+	}
+	h.patience, h.giveUp = context.WithCancel(context.Background())
+	return h, nil
+}
+
+// call makes one request, and gives a successful answer to read, if that is not nil.
+func (h *home) call(ctx context.Context, method, name string, body io.Reader, read func(io.Reader) error) error {
+	req, err := http.NewRequestWithContext(ctx, method, h.url+name, body)
+	if err != nil {
+		return final{err}
+	}
+	req.Header.Set("Authorization", "Bearer "+h.key)
+	resp, err := h.transport.RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	switch {
+	case resp.StatusCode == StatusRefused:
+		why, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal))
+		return final{errors.New(string(bytes.TrimSpace(why)))}
+	case resp.StatusCode != http.StatusOK:
+		return errors.New(resp.Status)
+	case read != nil:
+		return read(resp.Body)
+	}
+	return nil
+}
+
+// ask is call for an answer that is small and soon given, or lost.
+func (h *home) ask(ctx context.Context, method, name string, body []byte, read func(io.Reader) error) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*PollTime)
+	defer cancel()
+	return h.call(ctx, method, name, bytes.NewReader(body), read)
+}
+
+// insist repeats try until it succeeds, or fails for good.
+func (h *home) insist(ctx context.Context, name string, try func() error) error {
+	err := try()
+	for pause, told := firstPause, false; err != nil; pause = min(2*pause, lastPause) {
+		if _, is := errors.AsType[final](err); is {
+			return err
+		}
+		if pause == lastPause && !told {
+			told = true
+			complain(fmt.Errorf("still calling %s%s: %w", h.url, name, err))
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-h.patience.Done():
+			return err
+		case <-time.After(pause):
+		}
+		ready := CallReady
+		if name == CallWorkspace {
+			ready += "?" + CallWorkspace
+		}
+		if err = h.ask(ctx, http.MethodGet, ready, nil, nil); err == nil {
+			err = try()
+		}
+	}
+	return nil
+}
+
+// tell posts body until the daemon has it.
+func (h *home) tell(ctx context.Context, name string, body []byte) error {
+	return h.insist(ctx, name, func() error { return h.call(ctx, http.MethodPost, name, bytes.NewReader(body), nil) })
+}
