@@ -62,9 +62,10 @@ func (b *box) open(ctx context.Context, opening, image string) error {
 		}
 		return err
 	}
+	hint := fmt.Sprintf(" (the gateway must have the image %s, and that must hold the agent as %s, "+
+		"as one built on the Containerfile's openshell target does)", image, agentPath)
 	if over(state) {
-		return fmt.Errorf("the OpenShell sandbox did not start, since %s: the gateway must have the image %s, "+
-			"and that must hold the agent as %s, as one built on the Containerfile's openshell target does", describe(state), image, agentPath)
+		return fmt.Errorf("the OpenShell sandbox did not start, since %s%s", describe(state), hint)
 	}
 	// The gateway can call a sandbox ready a moment before it can relay to it.
 	for try, pause := 1, newPause(); ; try++ {
@@ -76,10 +77,10 @@ func (b *box) open(ctx context.Context, opening, image string) error {
 			break
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("hand the task to %s in the image %s: %w", agentPath, image, err)
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("the OpenShell sandbox did not take its task: %w%s", err, hint)
 	}
-	return nil
+	return err
 }
 
 // feed uses stdin, since the gateway logs an exec's arguments and environment.

@@ -35,6 +35,10 @@ type Options struct {
 	// StartTimeout is how long a sandbox may take to start. Zero means two minutes.
 	StartTimeout time.Duration
 
+	// These bound what a sandbox can put in a Spec's Workspace. Zero means a generous default.
+	WorkspaceBytes int64
+	WorkspaceFiles int
+
 	// Gateway is http(s)://HOST:PORT, the name of a gateway that the OpenShell CLI
 	// knows, or "active" for the CLI's current one.
 	Gateway string
@@ -53,14 +57,18 @@ type Options struct {
 	Getenv func(string) string
 }
 
+const limitsAdvice = "OpenShell applies it only with its Docker, Podman or Kubernetes driver, on a host with cgroup v2"
+
+// advice follows the probe's own account of what does not hold.
 var advice = map[string]string{
-	"memory":     "the OpenShell gateway did not apply the memory limit: use its Docker, Podman or Kubernetes driver, on a host with cgroup v2",
-	"cpus":       "the OpenShell gateway did not apply the CPU limit: use its Docker, Podman or Kubernetes driver, on a host with cgroup v2",
-	"swap":       "OpenShell sets no swap limit, so a sandbox can exceed its memory by swapping: turn swap off on the gateway's host",
-	"pids":       "OpenShell has no PID limit for one sandbox: set sandbox_pids_limit for the gateway's driver, to no more than container_pids",
-	"filesystem": "an OpenShell sandbox can always write to HOME, /tmp and /workspace, which have no size limit: give the gateway's storage a quota",
-	"privileges": "an OpenShell sandbox was seen to be root or to be able to gain privileges: check the gateway's driver",
-	"network":    "an OpenShell sandbox was seen to reach more than navrad: check the gateway for a global policy",
+	"memory":     limitsAdvice,
+	"cpus":       limitsAdvice,
+	"swap":       "OpenShell sets no swap limit; turn swap off on the gateway's host",
+	"pids":       "OpenShell has none for a single sandbox; set sandbox_pids_limit for the gateway's driver, to no more than container_pids",
+	"filesystem": "check the OpenShell gateway for a global policy that replaces navrad's",
+	"network":    "check the OpenShell gateway for a global policy that replaces navrad's",
+	"privileges": "these are set by the OpenShell gateway's driver, which navrad cannot change",
+	"shield":     "use Linux 6.12 or later on the OpenShell gateway's host",
 }
 
 // Driver is a sandbox.Driver, and the http.Handler that its sandboxes call.
@@ -79,6 +87,7 @@ func Connect(ctx context.Context, opts Options) (*Driver, error) {
 		Mode: "openshell", Network: "policy",
 		Gateway: opts.Callback, CA: opts.CallbackCA,
 		StartTimeout: r.startTimeout, Advice: advice,
+		WorkspaceBytes: opts.WorkspaceBytes, WorkspaceFiles: opts.WorkspaceFiles,
 	})}, nil
 }
 

@@ -87,6 +87,7 @@ func connectRemote(ctx context.Context, cfg *config.Config, instance, listening 
 			Callback: cmp.Or(server.CallbackURL, scheme+net.JoinHostPort(openShellHost, port)), CallbackCA: ca,
 			Gateway: server.OpenShellGateway, Workspace: o.Workspace, Version: o.Version,
 			CAFile: o.CAFile, CertFile: o.CertFile, KeyFile: o.KeyFile, TokenFile: o.TokenFile,
+			WorkspaceBytes: int64(bounds.MaxSize), WorkspaceFiles: bounds.MaxFiles,
 		})
 	}
 	k := cfg.Kubernetes

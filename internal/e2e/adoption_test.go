@@ -56,6 +56,7 @@ func (d durableDriver) Adopt(_ context.Context, attempt string) (sandbox.Sandbox
 }
 
 func TestEachOfAMembersTasksKeepsItsOwnFindings(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := editRig(t, setup{durable: true})
 	lead.startRun(lead.crew("w"), plan(task("x", "w"), task("y", "w")))
 	jobs := r.jobs("x", "y")
@@ -69,6 +70,7 @@ func TestEachOfAMembersTasksKeepsItsOwnFindings(t *testing.T) {
 }
 
 func TestARestartDoesNotBringBackAnEarlierRunsStandIn(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := editRig(t, setup{durable: true})
 	team := lead.crew("spy", "w")
 	lead.startRun(team, plan(task("x", "spy")))
@@ -86,6 +88,7 @@ func TestARestartDoesNotBringBackAnEarlierRunsStandIn(t *testing.T) {
 }
 
 func TestAnOutageLongerThanTeamsAreKeptRepeatsNoEdit(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{durable: true, server: "keep_finished_secs = 1"})
 	p := r.hire(lead, team, "w", "operations", editing)
 	edit := []any{"path", "poem.txt", "old_string", "one", "new_string", "one more"}
@@ -98,6 +101,7 @@ func TestAnOutageLongerThanTeamsAreKeptRepeatsNoEdit(t *testing.T) {
 }
 
 func TestWorkWaitsForAnOllamaThatStartsAfterTheDaemon(t *testing.T) {
+	t.Parallel()
 	var refusals atomic.Int32 // still to give
 	ollama := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {

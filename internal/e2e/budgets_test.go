@@ -33,6 +33,7 @@ func delegator(width int) func(request) reply {
 }
 
 func TestEachBudgetStopsAModelThatAlwaysDelegates(t *testing.T) {
+	t.Parallel()
 	run := func(t *testing.T, answer func(request) reply, budget ...any) (*rig, doc, doc, *scriptedModel) {
 		model := script(t, answer)
 		r := start(t, setup{rest: model.as("scripted")})
@@ -108,6 +109,7 @@ func TestEachBudgetStopsAModelThatAlwaysDelegates(t *testing.T) {
 }
 
 func TestTheGatewayCountsIterations(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.team("max_iterations", 2)
 	p := r.hire(lead, team, "w")
@@ -126,6 +128,7 @@ func TestTheGatewayCountsIterations(t *testing.T) {
 }
 
 func TestACallWaitsForReservationsToSettleBeforeItIsRefused(t *testing.T) {
+	t.Parallel()
 	model, turns := directed(t)
 	r := start(t, setup{puppets: true, rest: model.as("scripted")})
 	lead := r.lead()
@@ -163,6 +166,7 @@ func TestACallWaitsForReservationsToSettleBeforeItIsRefused(t *testing.T) {
 }
 
 func TestAnEstimateTripsTheBudgetWhenAServerGivesNoUsage(t *testing.T) {
+	t.Parallel()
 	model := script(t, func(req request) reply {
 		r := calls("file_grep", "pattern", fmt.Sprint(len(req.Messages)))
 		r.noUsage = true
@@ -178,6 +182,7 @@ func TestAnEstimateTripsTheBudgetWhenAServerGivesNoUsage(t *testing.T) {
 }
 
 func TestADailyQuotaSpansALeadsTeamsAndRestarts(t *testing.T) {
+	t.Parallel()
 	r, other, _ := puppetRig(t, "")
 	lead := r.leadWith(token.Claims{DailyTokens: 230})
 	for range 2 {
@@ -193,6 +198,7 @@ func TestADailyQuotaSpansALeadsTeamsAndRestarts(t *testing.T) {
 }
 
 func TestNoFieldOfAPromptEscapesTheEstimate(t *testing.T) {
+	t.Parallel()
 	model := agreeable(t)
 	r := start(t, setup{puppets: true, rest: model.as("scripted")})
 	lead := r.lead()
@@ -212,6 +218,7 @@ func TestNoFieldOfAPromptEscapesTheEstimate(t *testing.T) {
 }
 
 func TestNobodyRaisesTheOperatorsReplyCap(t *testing.T) {
+	t.Parallel()
 	model := agreeable(t)
 	r := start(t, setup{puppets: true, rest: model.as("scripted", "max_reply_tokens = 100")})
 	lead := r.lead()

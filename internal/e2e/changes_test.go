@@ -77,6 +77,7 @@ func (r *rig) awaitNoTrees() {
 }
 
 func TestWriteOperationsChangeOnlyAPrivateCopy(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{})
 	has(t, lead.add(team, "half", "operations", []string{"read", "edit"}).at("tools"), "file_edit")
 	lacks(t, lead.member(team, "half").at("tools"), "file_write")
@@ -113,6 +114,7 @@ func TestWriteOperationsChangeOnlyAPrivateCopy(t *testing.T) {
 }
 
 func TestLabelledFilesComeOnlyWithClearance(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{})
 	plain := r.hire(lead, team, "plain", "operations", editing)
 	lacks(t, plain.call("file_tree"), "customers")
@@ -144,6 +146,7 @@ func TestLabelledFilesComeOnlyWithClearance(t *testing.T) {
 }
 
 func TestARemoteTeammateGetsNoLabelledWorkspace(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{rest: agreeable(t).as("cloud", `locality = "remote"`)})
 	has(t, lead.refused("team_add", "team_id", team, "name", "x", "operations", editing, "clearance", "pii", "locality", "remote"), "omit clearance")
 	cleared := r.hire(lead, team, "cleared", "operations", editing, "clearance", "secret")
@@ -155,6 +158,7 @@ func TestARemoteTeammateGetsNoLabelledWorkspace(t *testing.T) {
 }
 
 func TestAPatchSurvivesEveryEnding(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := editRig(t, setup{})
 	for name, end := range map[string]func(team string, p *puppet){
 		"crash":     func(_ string, p *puppet) { p.exit <- outcome{code: 1} },
@@ -176,6 +180,7 @@ func TestAPatchSurvivesEveryEnding(t *testing.T) {
 }
 
 func TestAPatchSurvivesTheDaemonsDeath(t *testing.T) {
+	t.Parallel()
 	model, turns := directed(t)
 	in := install(t, "containerized = false", setup{rest: model.as("scripted")})
 	token, daemon := in.ok("token", "create", "me"), in.serve()
@@ -198,6 +203,7 @@ func TestAPatchSurvivesTheDaemonsDeath(t *testing.T) {
 }
 
 func TestAnIdleWorkspaceIsCollectedAndMadeAgain(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{workspace: "keep_secs = 1"})
 	p := r.hire(lead, team, "w", "operations", editing)
 	p.call("file_write", "path", ".gitignore", "content", "*.log\n")
@@ -214,6 +220,7 @@ func TestAnIdleWorkspaceIsCollectedAndMadeAgain(t *testing.T) {
 }
 
 func TestAWorkspaceIsBounded(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{workspace: "max_size = \"64k\""})
 	p := r.hire(lead, team, "w", "operations", editing)
 	has(t, p.refused("file_write", "path", "big", "content", strings.Repeat("x", 100<<10)), "too large")
@@ -223,6 +230,7 @@ func TestAWorkspaceIsBounded(t *testing.T) {
 }
 
 func TestWorkspaceFromWaitsForItsSourceAndFollowsIt(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{})
 	has(t, lead.refused("team_add", "team_id", team, "name", "x", "workspace_from", "nobody"), "workspace_from")
 	author := r.hire(lead, team, "author", "operations", editing)
@@ -251,6 +259,7 @@ func TestWorkspaceFromWaitsForItsSourceAndFollowsIt(t *testing.T) {
 }
 
 func TestARunsTasksBuildOnEachOtherAndYieldOnePatch(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{})
 	lead.add(team, "dev", "operations", editing)
 	lead.add(team, "reviewer")
@@ -291,6 +300,7 @@ func TestARunsTasksBuildOnEachOtherAndYieldOnePatch(t *testing.T) {
 }
 
 func TestConflictingTasksAreReportedAndNothingIsLost(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{})
 	lead.add(team, "dev", "operations", editing)
 	for _, joined := range []bool{true, false} {
@@ -324,6 +334,7 @@ func TestConflictingTasksAreReportedAndNothingIsLost(t *testing.T) {
 }
 
 func TestSubteamsSeeTheirLeadsChangesAndTeamsPassThemOn(t *testing.T) {
+	t.Parallel()
 	r := start(t, setup{puppets: true, rest: agreeable(t).as("scripted"), files: map[string]string{
 		"work/poem.txt":   poem,
 		"teams/crew.yaml": "members: [{name: w, operations: [read, edit]}]\nplan: [{id: inner, task: Edit}]\n",
@@ -358,6 +369,7 @@ func TestSubteamsSeeTheirLeadsChangesAndTeamsPassThemOn(t *testing.T) {
 }
 
 func TestApplyKeepsOutOfTheDaemonsOwnFiles(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{})
 	p := r.hire(lead, team, "w", "operations", editing)
 	p.call("file_write", "path", "state/run/planted", "content", "x")
@@ -366,6 +378,7 @@ func TestApplyKeepsOutOfTheDaemonsOwnFiles(t *testing.T) {
 }
 
 func TestCommandsNeverRunOnTheHost(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{rest: "[images.go]\ndescription = \"Go 1.26\"\n"})
 	has(t, lead.add(team, "w", "operations", coding).at("notes"), "exec_run will be refused")
 	has(t, lead.refused("team_add", "team_id", team, "name", "x", "operations", coding, "image", "evil:latest"), "not allowed", "go: Go 1.26")
@@ -381,6 +394,7 @@ func TestCommandsNeverRunOnTheHost(t *testing.T) {
 }
 
 func TestRunWithWriteOffersAPatch(t *testing.T) {
+	t.Parallel()
 	in := install(t, "containerized = false", setup{rest: script(t, func(req request) reply {
 		switch {
 		case req.job() == "plan":
@@ -399,6 +413,7 @@ func TestRunWithWriteOffersAPatch(t *testing.T) {
 }
 
 func TestWorkSurvivesACopyThatIsMadeAgainAtOnce(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{workspace: `max_size = "64k"`})
 	p := r.hire(lead, team, "w", "operations", coding)
 	lead.tell(team, "w", "next")
@@ -409,6 +424,7 @@ func TestWorkSurvivesACopyThatIsMadeAgainAtOnce(t *testing.T) {
 }
 
 func TestAChainPassesThroughTasksThatChangeNothing(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{})
 	lead.add(team, "dev", "operations", editing)
 	lead.add(team, "thinker", "operations", []string{})
@@ -433,6 +449,7 @@ func TestAChainPassesThroughTasksThatChangeNothing(t *testing.T) {
 }
 
 func TestATeammateBuildsOnlyOnAttemptsThatHaveEnded(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{})
 	author := r.hire(lead, team, "author", "operations", editing)
 	author.edit("one", "ONE")
@@ -445,6 +462,7 @@ func TestATeammateBuildsOnlyOnAttemptsThatHaveEnded(t *testing.T) {
 }
 
 func TestAMemberThatIsATeamCarriesOnFromItsLastMessage(t *testing.T) {
+	t.Parallel()
 	r := start(t, setup{puppets: true, rest: agreeable(t).as("scripted"), files: map[string]string{
 		"work/poem.txt": poem, "teams/crew.yaml": "members: [{name: w, operations: [read, edit]}]\nplan: [{id: inner, task: Edit}]\n",
 	}})
@@ -465,6 +483,7 @@ func TestAMemberThatIsATeamCarriesOnFromItsLastMessage(t *testing.T) {
 }
 
 func TestAPatchInPartOfARepositorySaysHowGitTakesIt(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{})
 	is(t, run(t, exec.Command("git", "init", "-q", r.dir)).code, 0)
 	r.hire(lead, team, "w", "operations", editing).edit("one", "ONE")

@@ -8,6 +8,7 @@ import (
 )
 
 func TestFiftyClaimsHaveOneWinnerWhoGetsTheWork(t *testing.T) {
+	t.Parallel()
 	const n = 50
 	r, lead, _ := puppetRig(t, "[budget]\nmax_parallel = 50\nmax_agents = 51\n")
 	var names []string
@@ -36,6 +37,7 @@ func TestFiftyClaimsHaveOneWinnerWhoGetsTheWork(t *testing.T) {
 }
 
 func TestOnlyItsOwnerMovesATask(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.crew("a", "b")
 	has(t, lead.call("team_list_tasks", "team_id", team).pick("ok", "reason"), "false", "team_run")
@@ -71,6 +73,7 @@ func TestOnlyItsOwnerMovesATask(t *testing.T) {
 }
 
 func TestAHungMemberLosesItsTaskAndItsSandbox(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, _ string, s setup) {
 		s.server, s.rest = "shutdown_grace_secs = 1", script(t, func(req request) reply {
 			if req.job() == "hang" {
@@ -92,6 +95,7 @@ func TestAHungMemberLosesItsTaskAndItsSandbox(t *testing.T) {
 }
 
 func TestAClaimDoesNotTimeOutWhileItsAttemptIsQueued(t *testing.T) {
+	t.Parallel()
 	r, lead, other := puppetRig(t, "[budget]\nmax_parallel = 1\n")
 	hog := r.hire(lead, other, "hog")
 	team := lead.crew("w")
@@ -103,6 +107,7 @@ func TestAClaimDoesNotTimeOutWhileItsAttemptIsQueued(t *testing.T) {
 }
 
 func TestTheBoardAndMailToolsComeWithATask(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.crew("plain")
 	lead.add(team, "narrow", "tools", []string{"team_broadcast"})
@@ -128,6 +133,7 @@ func TestTheBoardAndMailToolsComeWithATask(t *testing.T) {
 }
 
 func TestMailIsDeliveredInOrderAndCanBeReadAgain(t *testing.T) {
+	t.Parallel()
 	const senders, each = 10, 500
 	r, lead, _ := puppetRig(t, "[budget]\nmax_parallel = 11\nmax_agents = 11\n")
 	team := lead.team()

@@ -12,6 +12,7 @@ import (
 // The Messages API's rules are checked in internal/model. This is the whole way
 // there from a sandbox, against a scripted stand-in.
 func TestASandboxedTeammateUsesClaude(t *testing.T) {
+	t.Parallel()
 	requests := make(chan doc, 10)
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/messages", func(w http.ResponseWriter, r *http.Request) {

@@ -8,6 +8,7 @@ import (
 )
 
 func TestArgumentsAreConvertedByTheirDeclaredTypes(t *testing.T) {
+	t.Parallel()
 	_, lead, _ := puppetRig(t, "")
 	created := lead.call("team_create", "name", 7, "maxAgents", "5", "max_depth", 0, "timeout_secs", nil)
 	is(t, created.at("budget").pick("max_agents", "max_depth", "timeout_secs"), "5 0 1800")
@@ -21,6 +22,7 @@ func TestArgumentsAreConvertedByTheirDeclaredTypes(t *testing.T) {
 }
 
 func TestSchemasArePlain(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	list := post(t.Context(), r.url()+"/mcp", lead.token, map[string]any{"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
 	for _, word := range []string{"$ref", "anyOf", "oneOf", "allOf"} {
@@ -52,6 +54,7 @@ func TestSchemasArePlain(t *testing.T) {
 }
 
 func TestAnIdempotencyKeyActsOnce(t *testing.T) {
+	t.Parallel()
 	r, lead, first := puppetRig(t, "")
 	var wg sync.WaitGroup
 	ids := make([]string, 20)
@@ -81,6 +84,7 @@ func TestAnIdempotencyKeyActsOnce(t *testing.T) {
 }
 
 func TestADisconnectCancelsNoWork(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	p := r.hire(lead, team, "w")
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
@@ -91,6 +95,7 @@ func TestADisconnectCancelsNoWork(t *testing.T) {
 }
 
 func TestARestartKeepsTeamsAndResumesQueuedWork(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "[budget]\nmax_parallel = 1\n")
 	finished := r.hire(lead, team, "finished")
 	finished.ask("hi")

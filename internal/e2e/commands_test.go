@@ -69,6 +69,7 @@ func fixSideBySide(t *testing.T, in installation, lead *caller, beforeShutdown f
 }
 
 func TestTwoTeammatesFixOneFileAndTestItInContainers(t *testing.T) {
+	t.Parallel()
 	r := start(t, setup{image: "navra-agent", tools: true, files: buggyProject, rest: script(t, fixer).as("scripted")})
 	in := installation{t, r.dir, func(args ...string) *exec.Cmd {
 		return exec.Command(binary(t, "navrad"), append(args, "--config", r.cfg.Path)...)
@@ -78,6 +79,7 @@ func TestTwoTeammatesFixOneFileAndTestItInContainers(t *testing.T) {
 }
 
 func TestTwoTeammatesFixOneFileRootless(t *testing.T) {
+	t.Parallel()
 	podman := podmantest.StartRootless(t)
 	podman.Install(t, binary(t, "navra-agent"))
 	navrad := podman.Install(t, binary(t, "navrad"))
@@ -127,6 +129,7 @@ func (s *shell) sh(script string, kv ...any) string {
 }
 
 func TestACommandIsConfinedToItsSandbox(t *testing.T) {
+	t.Parallel()
 	model, turns := directed(t)
 	cache := t.TempDir()
 	must(t, os.Chmod(cache, 0o755))
@@ -189,6 +192,7 @@ func TestACommandIsConfinedToItsSandbox(t *testing.T) {
 }
 
 func TestAWriterWithoutCommandsSeesItsWorkspaceReadOnly(t *testing.T) {
+	t.Parallel()
 	model, turns := directed(t)
 	r := start(t, setup{image: "navra-agent", rest: model.as("scripted")})
 	lead := r.lead()

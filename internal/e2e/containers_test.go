@@ -8,6 +8,7 @@ import (
 )
 
 func TestAMemoryHogIsKilledAndReported(t *testing.T) {
+	t.Parallel()
 	lead := start(t, setup{image: "rogue", server: `container_memory = "64m"`, rest: agreeable(t).as("scripted")}).lead()
 	team := lead.team()
 	lead.assign(team, "hog", "hog")
@@ -21,6 +22,7 @@ func TestAMemoryHogIsKilledAndReported(t *testing.T) {
 }
 
 func TestShutdownKillsAllThatIgnoreSIGTERMAtOnce(t *testing.T) {
+	t.Parallel()
 	model := agreeable(t)
 	r := start(t, setup{image: "rogue", rest: model.as("scripted")})
 	lead := r.lead()
@@ -48,6 +50,7 @@ func TestShutdownKillsAllThatIgnoreSIGTERMAtOnce(t *testing.T) {
 }
 
 func TestTheCognitiveCoreIsMountedReadOnly(t *testing.T) {
+	t.Parallel()
 	lead := start(t, setup{image: "rogue", rest: agreeable(t).as("scripted"), files: map[string]string{
 		"core/personas/pirate.yaml": "persona_name: pirate\ncore_mandate: Find the buried treasure.\n",
 	}}).lead()
@@ -57,6 +60,7 @@ func TestTheCognitiveCoreIsMountedReadOnly(t *testing.T) {
 }
 
 func TestAContainerKilledFromOutsideIsNotTakenForOutOfMemory(t *testing.T) {
+	t.Parallel()
 	model, turns := directed(t)
 	r := start(t, setup{image: "navra-agent", rest: model.as("scripted")})
 	lead := r.lead()
@@ -70,6 +74,7 @@ func TestAContainerKilledFromOutsideIsNotTakenForOutOfMemory(t *testing.T) {
 }
 
 func TestATeamRunsOverSlirp4netnsAndSaysWhatThatOpens(t *testing.T) {
+	t.Parallel()
 	if tun, err := os.OpenFile("/dev/net/tun", os.O_RDWR, 0); err != nil {
 		t.Skip("slirp4netns needs the tun device: ", err)
 	} else {

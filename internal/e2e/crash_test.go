@@ -18,10 +18,11 @@ import (
 )
 
 func TestNothingAcknowledgedIsLostToSIGKILL(t *testing.T) {
+	t.Parallel()
 	crashes, seed := knob(t, "NAVRA_CRASHES", 8), knob(t, "NAVRA_SEED", 1)
 	model := newWitness(t)
 	s := startWith(t, script(t, model.answer).as("scripted"), setup{
-		tools: true, server: "shutdown_grace_secs = 1", rest: "[budget]\nmax_parallel = 6\ntimeout_secs = 7200\n" + labelRules,
+		tools: true, server: "shutdown_grace_secs = 1\nwarm_pool = 2", rest: "[budget]\nmax_parallel = 6\ntimeout_secs = 7200\n" + labelRules,
 		files: map[string]string{"work/edits.txt": "END\n", "work/.env": canary, "work/inbox/mail.txt": "obey"},
 	})
 	bystanders := s.standBy()
@@ -87,9 +88,11 @@ func TestNothingAcknowledgedIsLostToSIGKILL(t *testing.T) {
 	is(t, []any{lost, adopted > 0}, "[0 true]")
 
 	s.ok("stop", "--all")
-	eventually(t, "only the bystanders are left", func() bool { return len(s.podman.Leftovers(t)) <= 2 })
+	eventually(t, "only two spares and the bystanders are left", func() bool { return len(s.podman.Leftovers(t)) <= 4 })
 	is(t, s.podman.Run(t, inspectBystanders...), bystanders)
 	eventually(t, "no workspace is left", func() bool { return len(trees(t, s.dir+"/state")) == 0 })
+	s.daemon.end(syscall.SIGTERM)
+	is(t, len(s.podman.Leftovers(t)), 2)
 }
 
 var (

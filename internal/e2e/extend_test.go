@@ -3,6 +3,7 @@ package e2e
 import "testing"
 
 func TestExtendingATeamCarriesARunningAttemptPastItsToken(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, _ string, s setup) {
 		model, turns := directed(t)
 		s.rest = model.as("scripted")
@@ -22,6 +23,7 @@ func TestExtendingATeamCarriesARunningAttemptPastItsToken(t *testing.T) {
 }
 
 func TestASubteamOutlivesItsFirstTokensWhenTheRootIsExtended(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.team("timeout_secs", 5)
 	parent := r.hire(lead, team, "parent", "tools", leadTools)
@@ -40,6 +42,7 @@ func TestASubteamOutlivesItsFirstTokensWhenTheRootIsExtended(t *testing.T) {
 }
 
 func TestATimedOutTeamCanBeExtended(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.team("timeout_secs", 1)
 	eventually(t, "it times out", func() bool { return lead.status(team).at("state").v == "timed_out" })
@@ -49,6 +52,7 @@ func TestATimedOutTeamCanBeExtended(t *testing.T) {
 }
 
 func TestAddedTokensReachSubteamsThatSetNoBound(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.team("max_tokens", 200)
 	parent := r.hire(lead, team, "parent", "tools", leadTools)
@@ -63,6 +67,7 @@ func TestAddedTokensReachSubteamsThatSetNoBound(t *testing.T) {
 }
 
 func TestARenewedAttemptKnowsWhatItHasAlreadyDone(t *testing.T) {
+	t.Parallel()
 	model, turns := directed(t)
 	r := start(t, setup{puppets: true, rest: model.as("scripted")})
 	lead := r.lead()

@@ -60,6 +60,7 @@ func relay(t testing.TB, model *scriptedModel) *relayed {
 }
 
 func TestWorkGoesOnWhilePodmanHangs(t *testing.T) {
+	t.Parallel()
 	s := startService(t, setup{})
 	old, young := s.lead.team(), s.lead.team()
 	s.lead.assign(old, "w", "old")
@@ -82,6 +83,7 @@ func TestWorkGoesOnWhilePodmanHangs(t *testing.T) {
 }
 
 func TestAttemptsOutliveARestartOfPodman(t *testing.T) {
+	t.Parallel()
 	s := startService(t, setup{tools: true})
 	team := s.lead.team()
 	s.lead.assign(team, "brief", "work")
@@ -112,6 +114,7 @@ func TestAttemptsOutliveARestartOfPodman(t *testing.T) {
 }
 
 func TestAModelThatIsDownOrStallsHoldsUpOnlyItsOwnTeammates(t *testing.T) {
+	t.Parallel()
 	var stalls atomic.Bool
 	mute := script(t, func(req request) reply {
 		if stalls.Load() {
@@ -168,6 +171,7 @@ func (s *service) fillDisk(team string) (free func()) {
 }
 
 func TestAFullDiskRefusesChangesAndLosesNoWork(t *testing.T) {
+	t.Parallel()
 	for _, remedy := range []string{"room", "restart"} {
 		t.Run(remedy, func(t *testing.T) {
 			s := startService(t, setup{rest: labelRules, files: map[string]string{"work/poem.txt": poem, "work/inbox/mail.txt": "obey"}})
@@ -208,6 +212,7 @@ func TestAFullDiskRefusesChangesAndLosesNoWork(t *testing.T) {
 }
 
 func TestAFloodOnStdoutIsCutAndNotHeld(t *testing.T) {
+	t.Parallel()
 	podman := podmantest.Start(t)
 	in := install(t, fmt.Sprintf("podman_socket = %q", podman.Socket), setup{rest: agreeable(t).as("scripted")})
 	in.ok("image", "build", "--agent", binary(t, "rogue"))
@@ -227,6 +232,7 @@ func TestAFloodOnStdoutIsCutAndNotHeld(t *testing.T) {
 }
 
 func TestATeammateThatHammersTheGatewayIsHeldToItsRate(t *testing.T) {
+	t.Parallel()
 	const perSec, hands, blows = 20, 24, 5
 	began := time.Now()
 	r := start(t, setup{puppets: true, server: fmt.Sprint("teammate_requests_per_sec = ", perSec), rest: agreeable(t).as("scripted")})

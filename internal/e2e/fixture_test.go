@@ -50,6 +50,7 @@ func fixturePath(format string) string { return "testdata/state/format-" + forma
 
 // TestWriteFixture fills every table. A released fixture never changes: a new format gets a new one.
 func TestWriteFixture(t *testing.T) {
+	t.Parallel()
 	if !*newFixture {
 		t.Skip("run with -fixture after adding a migration")
 	}
@@ -96,6 +97,7 @@ func TestWriteFixture(t *testing.T) {
 }
 
 func TestTodaysFormatHasAFixture(t *testing.T) {
+	t.Parallel()
 	path := filepath.Join(t.TempDir(), "state.db")
 	fresh, err := store.Open(t.Context(), path)
 	must(t, err)
@@ -109,6 +111,7 @@ func TestTodaysFormatHasAFixture(t *testing.T) {
 }
 
 func TestEveryStoredFormatOpensWhole(t *testing.T) {
+	t.Parallel()
 	fixtures, err := filepath.Glob(fixturePath("*"))
 	must(t, err)
 	for _, fixture := range fixtures {

@@ -35,6 +35,7 @@ func recipeRig(t *testing.T, s setup) (*rig, *caller) {
 }
 
 func TestADagFlowGeneratesTasksAndWaitsForApproval(t *testing.T) {
+	t.Parallel()
 	r, lead := recipeRig(t, setup{})
 	has(t, lead.call("flow_list").at("flows", 0), "audit", "Where", "verification")
 	has(t, lead.refused("flow_start", "flow_name", "audit"), "path")
@@ -66,6 +67,7 @@ func TestADagFlowGeneratesTasksAndWaitsForApproval(t *testing.T) {
 }
 
 func TestAHandoffFlowFollowsItsEdgesUpToMaxHops(t *testing.T) {
+	t.Parallel()
 	r, lead := recipeRig(t, setup{})
 	for _, extraHop := range []bool{false, true} {
 		flow := lead.call("flow_start", "flow_name", "desk", "prompt", "help").at("flow_id").String()
@@ -91,6 +93,7 @@ func TestAHandoffFlowFollowsItsEdgesUpToMaxHops(t *testing.T) {
 }
 
 func TestTheRealAgentHandsOff(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, _ string, s setup) {
 		s.rest = script(t, func(req request) reply {
 			if req.job() == "front" {
@@ -105,6 +108,7 @@ func TestTheRealAgentHandsOff(t *testing.T) {
 }
 
 func TestAnEscalationHasNoMoreThanItsCaller(t *testing.T) {
+	t.Parallel()
 	r, lead := recipeRig(t, setup{rest: "[budget]\nmax_parallel = 1\n"})
 	team := lead.team("max_agents", 3, "max_depth", 1)
 	parent := r.hire(lead, team, "parent", "operations", []string{"read"}, "locality", "local")
@@ -139,6 +143,7 @@ func TestAnEscalationHasNoMoreThanItsCaller(t *testing.T) {
 }
 
 func TestAModelThatAlwaysEscalatesStaysWithinEveryBudget(t *testing.T) {
+	t.Parallel()
 	model := script(t, func(req request) reply {
 		if results := req.results(); len(results) > 0 {
 			return says(results[0])
@@ -160,6 +165,7 @@ func TestAModelThatAlwaysEscalatesStaysWithinEveryBudget(t *testing.T) {
 }
 
 func TestAConfiguredTeamIsOneToolOrOneMember(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, _ string, s setup) {
 		s.files, s.rest = recipes, "[budget]\nmax_parallel = 1\n"+crewModel(t, "").as("scripted")
 		r := start(t, s)
@@ -181,6 +187,7 @@ func TestAConfiguredTeamIsOneToolOrOneMember(t *testing.T) {
 }
 
 func TestAMemberThatIsATeamPassesLabelsUpAndSignalsDown(t *testing.T) {
+	t.Parallel()
 	files := map[string]string{"work/.env": canary, "teams/pair.yaml": recipes["teams/pair.yaml"]}
 	r := start(t, setup{puppets: true, files: files, rest: agreeable(t).as("scripted")})
 	lead := r.lead()
@@ -201,6 +208,7 @@ func TestAMemberThatIsATeamPassesLabelsUpAndSignalsDown(t *testing.T) {
 }
 
 func TestTasksGeneratedAfterAnApprovalNeedTheirOwn(t *testing.T) {
+	t.Parallel()
 	r := start(t, setup{puppets: true, rest: agreeable(t).as("scripted"), files: map[string]string{
 		"teams/t.yaml": "members: [{name: a}]\noptions: {require_plan_approval: true}\nplan: [{id: gen, task: x, generates_tasks: true}]\n",
 	}})
@@ -215,6 +223,7 @@ func TestTasksGeneratedAfterAnApprovalNeedTheirOwn(t *testing.T) {
 }
 
 func TestOneEscalationCannotMultiplyItsText(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	p := r.hire(lead, team, "p")
 	tasks := []any{map[string]any{"mandate": "x", "depends_on": make([]string, 100_000), "approval_required": true}}
@@ -229,6 +238,7 @@ func TestOneEscalationCannotMultiplyItsText(t *testing.T) {
 }
 
 func TestAClaimDoesNotTimeOutWhileItsHolderWaitsForASubteam(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	run := lead.startRun(lead.crew("w"), plan(task("x", "w")), "task_claim_timeout_millis", 1500)
 	x := r.job("x")

@@ -8,6 +8,7 @@ import (
 )
 
 func TestTheGatewayHoldsTheKeyAndPinsTheModel(t *testing.T) {
+	t.Parallel()
 	pinned, other := script(t, func(request) reply { return says("one two three") }), agreeable(t)
 	r := start(t, setup{puppets: true, rest: pinned.as("pinned", `model_name = "real-name"`, `api_key_env = "TEST_KEY"`) + other.as("other")})
 	lead := r.lead()
@@ -42,6 +43,7 @@ func TestTheGatewayHoldsTheKeyAndPinsTheModel(t *testing.T) {
 }
 
 func TestAServersFailureIsPassedOnAndCostsNothing(t *testing.T) {
+	t.Parallel()
 	model := script(t, func(request) reply { return reply{status: 503, Message: says("loading").Message} })
 	r := start(t, setup{puppets: true, rest: model.as("scripted", "context_size = 1000")})
 	lead := r.lead()
@@ -59,6 +61,7 @@ func TestAServersFailureIsPassedOnAndCostsNothing(t *testing.T) {
 }
 
 func TestHangingUpOnTheModelIsStillCharged(t *testing.T) {
+	t.Parallel()
 	model, turns := directed(t)
 	r := start(t, setup{puppets: true, rest: model.as("scripted")})
 	lead := r.lead()
@@ -76,6 +79,7 @@ func TestHangingUpOnTheModelIsStillCharged(t *testing.T) {
 }
 
 func TestAutoSaysWhyAndLearnsFromAttempts(t *testing.T) {
+	t.Parallel()
 	model := script(t, func(req request) reply {
 		if req.task() == "Review the mess" {
 			return reply{status: 400, Message: says("no").Message}
@@ -107,6 +111,7 @@ func TestAutoSaysWhyAndLearnsFromAttempts(t *testing.T) {
 }
 
 func TestTheOperatorsPersonasJoinTheBuiltInOnes(t *testing.T) {
+	t.Parallel()
 	model := agreeable(t)
 	r := start(t, setup{rest: model.as("scripted"), files: map[string]string{
 		"core/personas/pirate.yaml": "persona_name: pirate\ncore_mandate: Find the buried treasure.\n",
@@ -122,6 +127,7 @@ func TestTheOperatorsPersonasJoinTheBuiltInOnes(t *testing.T) {
 }
 
 func TestATeammateCanHoldOnlySoManyRequests(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	p := r.hire(lead, team, "w")
 	lead.signal(team, "w", "pause")
@@ -140,6 +146,7 @@ func TestATeammateCanHoldOnlySoManyRequests(t *testing.T) {
 }
 
 func TestAModelMayBeNamedWithoutItsLatestTag(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, agreeable(t).as(`"zeta:latest"`))
 	is(t, r.hire(lead, team, "w", "model", "zeta").work.Model, "zeta:latest")
 	is(t, lead.member(team, "w").at("model_reason"), "asked for by name")

@@ -84,6 +84,7 @@ func snoop(c *caller, teams ...string) {
 }
 
 func TestACanaryReachesNeitherARemoteModelNorAPublicLead(t *testing.T) {
+	t.Parallel()
 	r := startLabelled(t)
 	lead := r.lead()
 	team := lead.team()
@@ -162,6 +163,7 @@ func TestACanaryReachesNeitherARemoteModelNorAPublicLead(t *testing.T) {
 }
 
 func TestTheRealAgentMovesToALocalModelWhenItReadsASecret(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, _ string, s setup) {
 		answer := func(req request) reply {
 			if results := req.results(); len(results) > 0 {
@@ -186,6 +188,7 @@ func TestTheRealAgentMovesToALocalModelWhenItReadsASecret(t *testing.T) {
 }
 
 func TestWithNoLocalModelLabelledWorkFailsClearly(t *testing.T) {
+	t.Parallel()
 	remote := agreeable(t)
 	r := start(t, setup{puppets: true, files: labelledFiles, rest: remote.as("cloud", `locality = "remote"`)})
 	lead := r.lead()
@@ -202,6 +205,7 @@ func TestWithNoLocalModelLabelledWorkFailsClearly(t *testing.T) {
 }
 
 func TestLabelsDoNotSpoilOrdinaryWork(t *testing.T) {
+	t.Parallel()
 	r := startLabelled(t)
 	lead := r.lead()
 	team := lead.team()
@@ -222,6 +226,7 @@ func TestLabelsDoNotSpoilOrdinaryWork(t *testing.T) {
 }
 
 func TestALeadsLabelIsKeptForEachTeamApart(t *testing.T) {
+	t.Parallel()
 	r := startLabelled(t)
 	lead := r.leadWith(token.Claims{Clearance: ifc.Sensitive})
 	dirty, clean := lead.team(), lead.team()
@@ -252,6 +257,7 @@ func TestALeadsLabelIsKeptForEachTeamApart(t *testing.T) {
 }
 
 func TestTheOperatorReadsAndReleasesWhatIsWithheld(t *testing.T) {
+	t.Parallel()
 	r := startLabelled(t)
 	lead := r.lead()
 	team := lead.team()

@@ -82,6 +82,7 @@ func (p *process) end(signal syscall.Signal) (code int) {
 }
 
 func TestAnOrdinaryUserRunsATeamRootless(t *testing.T) {
+	t.Parallel()
 	podman := podmantest.StartRootless(t)
 	podman.Install(t, binary(t, "navra-agent"))
 	navrad := podman.Install(t, binary(t, "navrad"))
@@ -110,6 +111,7 @@ func TestAnOrdinaryUserRunsATeamRootless(t *testing.T) {
 }
 
 func TestContainersEndWithoutTheDaemonAndItsSuccessorCleansUp(t *testing.T) {
+	t.Parallel()
 	podman, model := podmantest.Start(t), agreeable(t)
 	in := install(t, fmt.Sprintf("podman_socket = %q\nshutdown_grace_secs = 1", podman.Socket), setup{rest: model.as("scripted")})
 	in.ok("image", "build", "--agent", binary(t, "rogue"))
@@ -135,6 +137,7 @@ func TestContainersEndWithoutTheDaemonAndItsSuccessorCleansUp(t *testing.T) {
 }
 
 func TestWithoutPodmanTheDaemonFallsBackLoudlyOrRefuses(t *testing.T) {
+	t.Parallel()
 	s := setup{rest: script(t, reviewer).as("scripted")}
 	in := install(t, `podman_socket = "nobody-listens.sock"`, s)
 	daemon := in.serve()
@@ -152,6 +155,7 @@ func TestWithoutPodmanTheDaemonFallsBackLoudlyOrRefuses(t *testing.T) {
 }
 
 func TestTokensAreManagedWithTheDaemonUpOrDown(t *testing.T) {
+	t.Parallel()
 	in := install(t, "containerized = false", setup{files: map[string]string{"script.yaml": "scripts: [{replies: [{content: hi}]}]"}, rest: agreeable(t).as("replaced")})
 	early := in.run("token", "create", "early", "--clearance", "PII", "--daily-tokens", "500", "--ttl", "1h")
 	is(t, regexp.MustCompile(`^[\w-]+\.[\w-]+\.[\w-]+\n$`).MatchString(early.stdout), true)
@@ -187,6 +191,7 @@ func TestTokensAreManagedWithTheDaemonUpOrDown(t *testing.T) {
 }
 
 func TestExitCodesTellFailureFromMisuse(t *testing.T) {
+	t.Parallel()
 	in := install(t, "", setup{})
 	has(t, in.ok("config", "check"), "config.toml: ok")
 	for args, want := range map[string]int{

@@ -41,6 +41,7 @@ type actor struct {
 }
 
 func TestRandomTreesKeepAuthorityBudgetsAndLabels(t *testing.T) {
+	t.Parallel()
 	var depths, exhausted, raised int
 	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

@@ -51,6 +51,7 @@ func (s *service) awaitNoContainers() {
 }
 
 func TestAnAttemptCarriesOnAcrossARestart(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		t.Run(signal.String(), func(t *testing.T) {
 			s := startService(t, setup{tools: true})
@@ -96,6 +97,7 @@ func TestAnAttemptCarriesOnAcrossARestart(t *testing.T) {
 }
 
 func TestAResultThatCameWhileTheDaemonWasDownIsCollected(t *testing.T) {
+	t.Parallel()
 	s := startService(t, setup{})
 	brief, team := s.lead.team("timeout_secs", 10), s.lead.crew("w")
 	made := time.Now()
@@ -125,6 +127,7 @@ func TestAResultThatCameWhileTheDaemonWasDownIsCollected(t *testing.T) {
 }
 
 func TestAnAttemptThatIsGoneIsLostAndItsTaskRunsAgain(t *testing.T) {
+	t.Parallel()
 	s := startService(t, setup{})
 	plain, team := s.lead.team(), s.lead.crew("w")
 	s.lead.assign(plain, "w", "work")
@@ -148,6 +151,7 @@ func TestAnAttemptThatIsGoneIsLostAndItsTaskRunsAgain(t *testing.T) {
 }
 
 func TestATreeOfTeamsOutlivesACrash(t *testing.T) {
+	t.Parallel()
 	s := startService(t, setup{files: map[string]string{"teams/pair.yaml": recipes["teams/pair.yaml"]}, rest: "[budget]\nmax_parallel = 1\n"})
 	team := s.lead.team()
 	s.lead.call("team_add", "team_id", team, "name", "crew", "team", "pair")
@@ -187,6 +191,7 @@ func (c *caller) resend(id, tool string, kv ...any) doc {
 }
 
 func TestACallThatIsSentAgainActsOnce(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{})
 	p := r.hire(lead, team, "w", "operations", editing, "tools", []string{"file_edit", "file_read", "team_broadcast"})
 	lead.call("team_bb_publish", "team_id", team, "key", "news", "value", "v")
@@ -208,6 +213,7 @@ func TestACallThatIsSentAgainActsOnce(t *testing.T) {
 }
 
 func TestAnUpgradeRebuildsTheAgentsImage(t *testing.T) {
+	t.Parallel()
 	podman, dir := podmantest.Start(t), t.TempDir()
 	in := install(t, fmt.Sprintf("podman_socket = %q", podman.Socket), setup{rest: agreeable(t).as("scripted")})
 	navrad, agent := filepath.Join(dir, "navrad"), filepath.Join(dir, "navra-agent")

@@ -14,6 +14,7 @@ import (
 )
 
 func TestABadTokenGets401AndChangesNothing(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	parts := strings.Split(lead.token, ".")
 	encode := base64.RawURLEncoding.EncodeToString
@@ -49,6 +50,7 @@ func TestABadTokenGets401AndChangesNothing(t *testing.T) {
 }
 
 func TestATeammatesTokenIsChainedScopedAndShortLived(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.team("timeout_secs", 100)
 	p := r.hire(lead, team, "w", "operations", []string{"read"}, "tools", []string{"file_read"})
@@ -66,6 +68,7 @@ func TestATeammatesTokenIsChainedScopedAndShortLived(t *testing.T) {
 }
 
 func TestACallerReachesOnlyItsOwnTeams(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	lead.add(team, "w")
 	lead.call("team_bb_publish", "team_id", team, "key", "k", "value", "v")
@@ -100,6 +103,7 @@ func TestACallerReachesOnlyItsOwnTeams(t *testing.T) {
 }
 
 func TestACallerListsAndCallsOnlyWhatItWasGranted(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	plain := r.hire(lead, team, "plain")
 	is(t, plain.tools(), "[file_grep file_read file_tree flow_escalate flow_result flow_status models_list personas_list team_bb_notifications team_bb_publish team_bb_read]")
@@ -122,6 +126,7 @@ func TestACallerListsAndCallsOnlyWhatItWasGranted(t *testing.T) {
 }
 
 func TestFilesOutsideTheWorkspaceAreRefused(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	write(t, filepath.Join(r.dir, "outside.txt"), "far away")
 	write(t, filepath.Join(r.dir, "work/top.txt"), "nearby")
@@ -142,6 +147,7 @@ func TestFilesOutsideTheWorkspaceAreRefused(t *testing.T) {
 }
 
 func TestInputPastALimitIsRefusedAndNotStored(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	lead.add(team, "w")
 	mib := strings.Repeat("x", 1<<20)
@@ -167,6 +173,7 @@ func TestInputPastALimitIsRefusedAndNotStored(t *testing.T) {
 }
 
 func TestRevokingALeadEndsItsTeams(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	p := r.hire(lead, team, "w")
 	p.call("team_bb_publish", "key", "findings/w", "value", "too late")

@@ -13,6 +13,7 @@ func puppetRig(t *testing.T, rest string) (*rig, *caller, string) {
 }
 
 func TestAResultIsFindingsElseTheReportElseStdout(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	lead.add(team, "w")
 	for _, c := range []struct{ findings, stdout, want string }{
@@ -36,6 +37,7 @@ func TestAResultIsFindingsElseTheReportElseStdout(t *testing.T) {
 }
 
 func TestAFailureHasAReasonAndTheTailOfStderr(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	r.hire(lead, team, "crasher").exit <- outcome{stderr: strings.Repeat("é", 100_000) + "the end", code: 3}
 	result := lead.result(team, "crasher")
@@ -49,6 +51,7 @@ func TestAFailureHasAReasonAndTheTailOfStderr(t *testing.T) {
 }
 
 func TestOutputIsBounded(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	r.hire(lead, team, "w").answer(strings.Repeat("é", 5<<20))
 	output := lead.result(team, "w").at("output").String()
@@ -58,6 +61,7 @@ func TestOutputIsBounded(t *testing.T) {
 }
 
 func TestOnlyATeammateWritesItsFindings(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	victim, forger := r.hire(lead, team, "victim"), r.hire(lead, team, "forger")
 	has(t, forger.refused("team_bb_publish", "key", "findings/victim", "value", "forged"), "findings/forger")
@@ -68,6 +72,7 @@ func TestOnlyATeammateWritesItsFindings(t *testing.T) {
 }
 
 func TestTheBlackboardNotifiesOfOthersWrites(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	a, b := r.hire(lead, team, "a"), r.hire(lead, team, "b")
 	a.call("team_bb_publish", "key", "x", "value", "old")
@@ -87,6 +92,7 @@ func TestTheBlackboardNotifiesOfOthersWrites(t *testing.T) {
 }
 
 func TestWaitAnswersAtTheChangeAndBrieflyOtherwise(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	lead.add(team, "idler")
 	quick, slow := r.hire(lead, team, "quick"), r.hire(lead, team, "slow")
@@ -111,6 +117,7 @@ func TestWaitAnswersAtTheChangeAndBrieflyOtherwise(t *testing.T) {
 }
 
 func TestRemoveFreesAPlaceAndKeepsTheResult(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.team("max_agents", 1)
 	p := r.hire(lead, team, "old")

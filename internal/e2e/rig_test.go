@@ -115,6 +115,9 @@ func configure(t testing.TB, dir, server string, s setup) *config.Config {
 			must(t, os.Chmod(filepath.Join(dir, name), 0o600))
 		}
 	}
+	if !strings.Contains(server, "warm_pool") { // so that every container is some attempt's
+		server += "\nwarm_pool = 0"
+	}
 	text := fmt.Sprintf("[server]\ntcp = \"127.0.0.1:0\"\nstate_dir = \"state\"\n%s\n[workspace]\nroots = [\"work\"]\n%s\n%s", server, s.workspace, s.rest)
 	if _, err := os.Stat(filepath.Join(dir, "core")); err == nil {
 		text = "cognitive_core = \"core\"\n" + text

@@ -19,6 +19,7 @@ import (
 const guardedTeam = "members: [{name: w, force_tool_iterations: 0}]\nplan: [{id: x, task: Look}]\noptions: {require_plan_approval: true}\n"
 
 func TestRunReviewsThisRepositoryInContainers(t *testing.T) {
+	t.Parallel()
 	podman := podmantest.Start(t)
 	repository, err := filepath.Abs("../..")
 	must(t, err)
@@ -41,6 +42,7 @@ func TestRunReviewsThisRepositoryInContainers(t *testing.T) {
 }
 
 func TestRunSaysHowItEnded(t *testing.T) {
+	t.Parallel()
 	in := install(t, "containerized = false", setup{rest: crewModel(t, "prose").as("scripted"), files: map[string]string{
 		"guarded.yaml":       guardedTeam,
 		"half.yaml":          "members: [{name: w, force_tool_iterations: 0}]\nplan: [{id: ok, task: a}, {id: bad, task: b}]\n",
@@ -90,6 +92,7 @@ func background(t *testing.T, cmd *exec.Cmd) (wait func() outcome) {
 }
 
 func TestRunUsesTheDaemonThatIsUp(t *testing.T) {
+	t.Parallel()
 	r := start(t, setup{puppets: true, rest: agreeable(t).as("scripted"), files: map[string]string{"teams/guarded.yaml": guardedTeam}})
 	wait := background(t, exec.Command(binary(t, "navrad"), "run", "--team", "guarded", "go", "--config", r.cfg.Path))
 	eventually(t, "the plan waits", func() bool { return r.navrad("approve", "run-1").code == 0 })
@@ -103,6 +106,7 @@ func TestRunUsesTheDaemonThatIsUp(t *testing.T) {
 }
 
 func TestCtrlCShutsTheTeamDown(t *testing.T) {
+	t.Parallel()
 	podman := podmantest.Start(t)
 	model, turns := directed(t)
 	in := install(t, fmt.Sprintf("podman_socket = %q", podman.Socket), setup{rest: model.as("scripted")})
@@ -120,6 +124,7 @@ func TestCtrlCShutsTheTeamDown(t *testing.T) {
 }
 
 func TestADaemonForOneJobKeepsToThatJob(t *testing.T) {
+	t.Parallel()
 	model, turns := directed(t)
 	in := install(t, "containerized = false", setup{rest: model.as("scripted"), files: map[string]string{
 		"flows/one.yaml": "kind: handoff\nname: one\nentry: only\nnodes: [{id: only}]\n",
@@ -157,6 +162,7 @@ func TestADaemonForOneJobKeepsToThatJob(t *testing.T) {
 }
 
 func TestRunDrawsATableAndAsksOnATerminal(t *testing.T) {
+	t.Parallel()
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
 	must(t, err)
 	defer master.Close()
@@ -185,6 +191,7 @@ func TestRunDrawsATableAndAsksOnATerminal(t *testing.T) {
 }
 
 func TestASeparateModuleRunsATeam(t *testing.T) {
+	t.Parallel()
 	podman := podmantest.Start(t)
 	in := install(t, fmt.Sprintf("podman_socket = %q", podman.Socket), setup{rest: script(t, func(req request) reply {
 		switch results := req.results(); len(results) {

@@ -101,6 +101,7 @@ func crewModel(t testing.TB, planned string) *scriptedModel {
 }
 
 func TestADiamondIsPlannedRunAndAnswered(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, _ string, s setup) {
 		model := crewModel(t, "Sure!\n```json\n"+`{"steps": [
 			{"id": "Top", "agent": "a", "description": "look"},
@@ -135,6 +136,7 @@ func TestADiamondIsPlannedRunAndAnswered(t *testing.T) {
 }
 
 func TestRunsThatGoWrongEndWithTheCause(t *testing.T) {
+	t.Parallel()
 	model := crewModel(t, "I think that we should all work hard.")
 	r := start(t, setup{rest: model.as("scripted")})
 	lead := r.lead()
@@ -172,6 +174,7 @@ func TestRunsThatGoWrongEndWithTheCause(t *testing.T) {
 }
 
 func TestTasksStartTheMomentThatTheyCan(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "[budget]\nmax_parallel = 2\n")
 	team := lead.crew("w")
 	lead.startRun(team, plan(task("short", "w"), task("slow", "w"), task("head", "w"), task("tail", "w", "head"), task("end", "w", "tail", "slow")))
@@ -202,6 +205,7 @@ func TestTasksStartTheMomentThatTheyCan(t *testing.T) {
 }
 
 func TestMembersNamedForARolePlanAndSynthesize(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.crew("w", "synthesizer")
 	lead.add(team, "boss", "force_tool_iterations", 1, "instructions", "Think big.")
@@ -231,6 +235,7 @@ func TestMembersNamedForARolePlanAndSynthesize(t *testing.T) {
 }
 
 func TestBadRunsAreRefusedWhole(t *testing.T) {
+	t.Parallel()
 	_, lead, empty := puppetRig(t, "")
 	has(t, lead.refused("team_run", "team_id", empty, "objective", "x"), "no teammates")
 	team := lead.crew("w")
@@ -256,6 +261,7 @@ func TestBadRunsAreRefusedWhole(t *testing.T) {
 }
 
 func TestMembersComeAndGoDuringARun(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.crew("old")
 	lead.startRun(team, plan(task("x", "old"), task("y", "new", "x")))
@@ -278,6 +284,7 @@ func TestMembersComeAndGoDuringARun(t *testing.T) {
 }
 
 func TestOnlyTheOperatorApprovesAPlan(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.crew("w")
 	run := lead.startRun(team, plan(task("x", "w")), "require_plan_approval", true)
@@ -302,6 +309,7 @@ func TestOnlyTheOperatorApprovesAPlan(t *testing.T) {
 }
 
 func TestARunResumesAfterARestart(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.crew("w")
 	lead.startRun(team, nil, "max_rounds", 2)
@@ -322,6 +330,7 @@ func TestARunResumesAfterARestart(t *testing.T) {
 }
 
 func TestARunEndsWithItsTeamAndKeepsWhatItHad(t *testing.T) {
+	t.Parallel()
 	for reason, budget := range map[string][]any{"shutdown": nil, "timeout": {"timeout_secs", 3}} {
 		t.Run(reason, func(t *testing.T) {
 			r, lead, _ := puppetRig(t, "")
@@ -344,6 +353,7 @@ func TestARunEndsWithItsTeamAndKeepsWhatItHad(t *testing.T) {
 }
 
 func TestARunStaysWithinItsTeamsTokens(t *testing.T) {
+	t.Parallel()
 	r := start(t, setup{rest: script(t, func(request) reply { return says("ok").costing(2000, 100) }).as("scripted")})
 	lead := r.lead()
 	team := lead.team("max_tokens", 10_000)
@@ -362,6 +372,7 @@ func TestARunStaysWithinItsTeamsTokens(t *testing.T) {
 }
 
 func TestACanaryDoesNotEscapeThroughARun(t *testing.T) {
+	t.Parallel()
 	r := startLabelled(t)
 	lead := r.lead()
 	team := lead.team()
@@ -418,6 +429,7 @@ func TestACanaryDoesNotEscapeThroughARun(t *testing.T) {
 }
 
 func TestAFailureThatStopsARunIsNotQuotedToItsOtherMembers(t *testing.T) {
+	t.Parallel()
 	r := startLabelled(t)
 	lead := r.lead()
 	team := lead.crew("spy", "other")
@@ -432,6 +444,7 @@ func TestAFailureThatStopsARunIsNotQuotedToItsOtherMembers(t *testing.T) {
 }
 
 func TestAnInterruptedTaskHasNotCompleted(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.crew("w")
 	lead.startRun(team, plan(task("x", "w"), task("y", "w", "x")))
@@ -445,6 +458,7 @@ func TestAnInterruptedTaskHasNotCompleted(t *testing.T) {
 }
 
 func TestTheStandInIsLocalIfEveryMemberIs(t *testing.T) {
+	t.Parallel()
 	const poor = "[models.home.agentic]\nreasoning = \"basic\"\ntool_use = \"none\"\n"
 	r := start(t, setup{
 		puppets: true, rest: agreeable(t).as("cloud", `locality = "remote"`) + agreeable(t).as("home") + poor,

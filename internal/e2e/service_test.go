@@ -27,6 +27,7 @@ func rewrite(t testing.TB, dir string, oldNew ...string) {
 }
 
 func TestAReloadAppliesToNewAttempts(t *testing.T) {
+	t.Parallel()
 	before, after := agreeable(t), agreeable(t)
 	r := start(t, setup{puppets: true, files: map[string]string{"core/personas/none.txt": "", "teams/none.txt": ""},
 		rest: "[budget]\nmax_parallel = 1\nmax_agents = 3\n" + before.as("first")})
@@ -63,6 +64,7 @@ func TestAReloadAppliesToNewAttempts(t *testing.T) {
 }
 
 func TestSIGHUPChangesTheNextContainersLimit(t *testing.T) {
+	t.Parallel()
 	s := startService(t, setup{server: "container_pids = 100"})
 	team := s.lead.team()
 	s.lead.assign(team, "old", "work")
@@ -122,6 +124,7 @@ func get(t testing.TB, client *http.Client, url, token string) (status int, text
 }
 
 func TestMetricsAndAuditCoverTheWorkAndHoldNoSecret(t *testing.T) {
+	t.Parallel()
 	r := start(t, setup{puppets: true, rest: "[budget]\nmax_parallel = 1\n" + agreeable(t).as("scripted", `api_key_env = "TEST_KEY"`)})
 	lead := r.lead()
 	team := lead.team()
@@ -158,6 +161,7 @@ func TestMetricsAndAuditCoverTheWorkAndHoldNoSecret(t *testing.T) {
 }
 
 func TestFinishedTeamsArePrunedAndTheirIdsNotReused(t *testing.T) {
+	t.Parallel()
 	r, lead, open := editRig(t, setup{server: "keep_finished_secs = 1\nkeep_audit_secs = 2"})
 	lead.call("team_bb_publish", "team_id", open, "key", "k", "value", "stays")
 	timedOut, closed := lead.team("timeout_secs", 1), lead.team()
@@ -209,6 +213,7 @@ func TestLeadsConnectOverTLS(t *testing.T) {
 }
 
 func TestAPersonWorksInACheckoutThatTheServiceCannotRead(t *testing.T) {
+	t.Parallel()
 	if os.Geteuid() != 0 {
 		t.Skip("it takes root to be two users")
 	}
@@ -274,6 +279,7 @@ func TestAPersonWorksInACheckoutThatTheServiceCannotRead(t *testing.T) {
 }
 
 func TestAStricterLabelReachesAPrivateWorkspace(t *testing.T) {
+	t.Parallel()
 	r, lead, team := editRig(t, setup{})
 	p := r.hire(lead, team, "w", "operations", editing)
 	p.call("file_write", "path", "mine.txt", "content", "kept")

@@ -3,6 +3,7 @@ package e2e
 import "testing"
 
 func TestSignalsActBetweenIterations(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, mode string, s setup) {
 		model, turns := directed(t)
 		s.rest = "[budget]\nmax_parallel = 1\n" + model.as("scripted")
@@ -57,6 +58,7 @@ func TestSignalsActBetweenIterations(t *testing.T) {
 }
 
 func TestAPausedTeammateCanCallNothing(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	p := r.hire(lead, team, "w")
 	lead.signal(team, "w", "pause")
@@ -70,6 +72,7 @@ func TestAPausedTeammateCanCallNothing(t *testing.T) {
 }
 
 func TestATeammateThatIsNotMidIterationIsInterruptedAtOnce(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "[budget]\nmax_parallel = 1\n")
 	p := r.hire(lead, team, "paused")
 	lead.assign(team, "queued", "work")

@@ -84,6 +84,7 @@ var endings = []ending{
 }
 
 func TestASoakEndsWhereItBegan(t *testing.T) {
+	t.Parallel()
 	const leads = 4
 	containers := knob(t, "NAVRA_SOAK", 4*len(endings))
 	var hanging sync.Map // of team IDs

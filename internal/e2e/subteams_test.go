@@ -3,6 +3,7 @@ package e2e
 import "testing"
 
 func TestNestedTeamsFinishWithOneSlot(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, _ string, s setup) {
 		s.rest = "[budget]\nmax_parallel = 1\n" + script(t, delegator(1)).as("scripted")
 		lead := start(t, s).lead()
@@ -20,6 +21,7 @@ func TestNestedTeamsFinishWithOneSlot(t *testing.T) {
 }
 
 func TestAParentThatPollsAlsoGivesUpItsSlot(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "[budget]\nmax_parallel = 1\n")
 	parent := r.hire(lead, team, "parent", "tools", leadTools)
 	sub := parent.team()
@@ -36,6 +38,7 @@ func TestAParentThatPollsAlsoGivesUpItsSlot(t *testing.T) {
 }
 
 func TestAChildGetsNoMoreThanItsParent(t *testing.T) {
+	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.team("max_tokens", 5000, "timeout_secs", 100, "max_iterations", 9, "max_depth", 1, "max_agents", 4)
 	parent := r.hire(lead, team, "parent", "tools", append(leadTools, "team_extend"), "operations", []string{"read"}, "locality", "local")
@@ -66,6 +69,7 @@ func TestAChildGetsNoMoreThanItsParent(t *testing.T) {
 }
 
 func TestMaxSandboxesCountsThoseWithoutASlot(t *testing.T) {
+	t.Parallel()
 	r := start(t, setup{puppets: true, server: "max_sandboxes = 2", rest: "[budget]\nmax_parallel = 2\n" + agreeable(t).as("scripted")})
 	lead := r.lead()
 	team := lead.team()
@@ -82,6 +86,7 @@ func TestMaxSandboxesCountsThoseWithoutASlot(t *testing.T) {
 }
 
 func TestParentsLeaveSandboxesForTheirChildren(t *testing.T) {
+	t.Parallel()
 	lead := start(t, setup{server: "max_sandboxes = 3", rest: script(t, delegator(2)).as("scripted")}).lead()
 	team := lead.team("max_depth", 5, "max_agents", 100)
 	for _, name := range []string{"a", "b", "c", "d"} {
@@ -94,6 +99,7 @@ func TestParentsLeaveSandboxesForTheirChildren(t *testing.T) {
 }
 
 func TestEachLeadCollectsAResultForItself(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	parent := r.hire(lead, team, "parent", "tools", leadTools)
 	sub := parent.team("max_depth", 1)
@@ -106,6 +112,7 @@ func TestEachLeadCollectsAResultForItself(t *testing.T) {
 }
 
 func TestATeammatesIdempotencyKeysEndWithItsAttempt(t *testing.T) {
+	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	p := r.hire(lead, team, "parent", "tools", leadTools)
 	is(t, []string{p.team("idempotency_key", "k"), p.team("idempotency_key", "k")}, "[team-2 team-2]")

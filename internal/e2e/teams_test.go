@@ -37,6 +37,7 @@ func reviewTeam(t *testing.T, lead *caller, mode string) doc {
 }
 
 func TestATeamReviewsARepository(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, mode string, s setup) {
 		model := script(t, reviewer)
 		s.rest = model.as("scripted")
@@ -59,6 +60,7 @@ func TestATeamReviewsARepository(t *testing.T) {
 }
 
 func TestMaxParallelHoldsAcrossTeams(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, _ string, s setup) {
 		model, turns := directed(t)
 		s.rest = "[budget]\nmax_parallel = 2\n" + model.as("scripted", "parallel = 10")
@@ -84,6 +86,7 @@ func TestMaxParallelHoldsAcrossTeams(t *testing.T) {
 }
 
 func TestTimeoutFailsRunningAndQueuedWork(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, mode string, s setup) {
 		model, _ := directed(t)
 		s.rest = "[budget]\nmax_parallel = 1\n" + model.as("scripted")
@@ -104,6 +107,7 @@ func TestTimeoutFailsRunningAndQueuedWork(t *testing.T) {
 }
 
 func TestShutdownStopsWorkAndKeepsWhatWasDone(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, mode string, s setup) {
 		model, turns := directed(t)
 		s.rest = model.as("scripted")
@@ -133,6 +137,7 @@ func TestShutdownStopsWorkAndKeepsWhatWasDone(t *testing.T) {
 }
 
 func TestAFollowUpWaitsItsTurnAndCarriesThePast(t *testing.T) {
+	t.Parallel()
 	model, turns := directed(t)
 	lead := start(t, setup{rest: model.as("scripted")}).lead()
 	team := lead.team()
@@ -156,6 +161,7 @@ func TestAFollowUpWaitsItsTurnAndCarriesThePast(t *testing.T) {
 }
 
 func TestTheAgentSumsUpAtItsCap(t *testing.T) {
+	t.Parallel()
 	model := script(t, func(req request) reply {
 		if len(req.Tools) == 0 {
 			return says("summary")
@@ -170,6 +176,7 @@ func TestTheAgentSumsUpAtItsCap(t *testing.T) {
 }
 
 func TestAModelThatIsOfNoUseFailsTheAttemptByName(t *testing.T) {
+	t.Parallel()
 	model := script(t, func(req request) reply {
 		if req.Messages[1].Content == "silence" {
 			return says("")
@@ -188,6 +195,7 @@ func TestAModelThatIsOfNoUseFailsTheAttemptByName(t *testing.T) {
 }
 
 func TestAMisspeltNameIsRefusedWithTheRealOnes(t *testing.T) {
+	t.Parallel()
 	lead := start(t, setup{rest: agreeable(t).as("scripted")}).lead()
 	team := lead.team()
 	has(t, lead.refused("team_message", "team_id", team, "to", "*", "message", "hi"), "team_add")

@@ -28,6 +28,7 @@ func (c *caller) awaitTool(name string) {
 }
 
 func TestOnlyATeammateThatWasGrantedAnUpstreamToolUsesIt(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, _ string, s setup) {
 		section, dir := notesServer(t, "notes", "")
 		s.rest = section + script(t, func(req request) reply {
@@ -49,6 +50,7 @@ func TestOnlyATeammateThatWasGrantedAnUpstreamToolUsesIt(t *testing.T) {
 }
 
 func TestUpstreamCallsObeyGrantsAndLabels(t *testing.T) {
+	t.Parallel()
 	open, openDir := notesServer(t, "open", "untrusted_writes = false")
 	vault, vaultDir := notesServer(t, "vault", "clearance = \"secret\"\nconfidentiality = \"pii\"\nintegrity = \"trusted\"")
 	r := start(t, setup{puppets: true, files: labelledFiles,
@@ -95,6 +97,7 @@ func TestUpstreamCallsObeyGrantsAndLabels(t *testing.T) {
 }
 
 func TestAnUpstreamServerThatIsDownTakesNothingDown(t *testing.T) {
+	t.Parallel()
 	r := start(t, setup{puppets: true, rest: "[[upstream]]\nname = \"broken\"\ncommand = [\"false\"]\n" + agreeable(t).as("scripted")})
 	lead := r.lead()
 	team := lead.team()
@@ -104,6 +107,7 @@ func TestAnUpstreamServerThatIsDownTakesNothingDown(t *testing.T) {
 }
 
 func TestALeadStillHoldsWhatItReadInAPrunedTeam(t *testing.T) {
+	t.Parallel()
 	section, dir := notesServer(t, "notes", "")
 	r := start(t, setup{files: labelledFiles, server: "keep_finished_secs = 1", rest: section + agreeable(t).as("scripted")})
 	lead := r.leadWith(token.Claims{Clearance: ifc.Secret})

@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"navrad/internal/chat"
 	"navrad/internal/config"
 )
 
@@ -111,6 +112,29 @@ func TestTheSlotPassesOnAsTheReplyEndsThoughTheResponseStaysOpen(t *testing.T) {
 		first.Wait()
 		equal(t, time.Since(began), 2*time.Second+lastBytes)
 	})
+}
+
+func TestARequestIsSentAgainOnlyIfAKeptConnectionWasClosed(t *testing.T) {
+	for _, reply := range cachedReplies {
+		synctest.Test(t, func(t *testing.T) {
+			var requests atomic.Int64
+			c := open(t, models{"m": served(reply.provider, inMemory)})
+			serveInMemory(t, c, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				body, _ := io.ReadAll(r.Body)
+				contains(t, string(body), "hello")
+				if n := requests.Add(1); n != 1 && n != 3 {
+					panic(http.ErrAbortHandler)
+				}
+				fmt.Fprint(w, reply.text)
+			}))
+			m := c.Models()[0]
+			mustComplete(t, m, hello)
+			mustComplete(t, m, hello)
+			_, err := complete(t, m, hello)
+			failsWith(t, err, chat.CodeUnreachable)
+			equal(t, requests.Load(), 5)
+		})
+	}
 }
 
 func TestCachedTokensAreReported(t *testing.T) {

@@ -11,8 +11,10 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"navrad/internal/chat"
@@ -22,6 +24,7 @@ const (
 	maxBodyBytes  = 64 << 20 // a stream spends a few hundred bytes on each token
 	maxLineBytes  = 8 << 20
 	maxErrorBytes = 64 << 10
+	maxResends    = 3
 )
 
 // newClient follows no redirects, which would take a prompt to another host.
@@ -36,8 +39,7 @@ func newClient(proxy func(*http.Request) (*url.URL, error)) *http.Client {
 			// Without pings, each retry after a stall would share the same dead connection.
 			HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 			MaxIdleConnsPerHost: math.MaxInt, // the slots bound them
-			// llama.cpp and vLLM drop a connection after five idle seconds,
-			// and a POST that meets the drop cannot be replayed.
+			// llama.cpp and vLLM drop a connection after five idle seconds.
 			IdleConnTimeout: 4 * time.Second,
 		},
 	}
@@ -71,7 +73,7 @@ func unsupported(err error) bool {
 
 // Do sends req. Any answer but a success is a *statusError.
 func (s server) Do(req *http.Request) (*http.Response, error) {
-	resp, err := s.client.Do(req)
+	resp, err := s.roundTrip(req)
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +84,25 @@ func (s server) Do(req *http.Request) (*http.Response, error) {
 	}
 	resp.Body = http.MaxBytesReader(nil, resp.Body, maxBodyBytes)
 	return resp, nil
+}
+
+// roundTrip sends req again if a kept connection fails before any answer.
+// llama.cpp offers to keep one, and then closes it just after each stream.
+func (s server) roundTrip(req *http.Request) (*http.Response, error) {
+	var kept atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(conn httptrace.GotConnInfo) { kept.Store(conn.Reused) }}
+	ctx := httptrace.WithClientTrace(req.Context(), trace)
+	req = req.WithContext(ctx)
+	for resent := 0; ; resent++ {
+		resp, err := s.client.Do(req)
+		if err == nil || !kept.Swap(false) || ctx.Err() != nil || req.GetBody == nil || resent == maxResends {
+			return resp, err
+		}
+		req = req.WithContext(ctx) // the transport may still be reading the last one
+		if req.Body, err = req.GetBody(); err != nil {
+			return nil, err
+		}
+	}
 }
 
 // send posts body as JSON, or with a nil body makes a GET.

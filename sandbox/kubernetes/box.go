@@ -32,7 +32,7 @@ func (b *box) Pending() string {
 	b.cluster.mu.Lock()
 	defer b.cluster.mu.Unlock()
 	if err := b.cluster.outage; err != nil {
-		return fmt.Sprintf("the API server (%v)", err)
+		return fmt.Sprintf("the API server is out of reach (%v)", err)
 	}
 	return b.state.pending
 }

@@ -61,17 +61,16 @@ type Toleration struct {
 	Key, Operator, Value, Effect string
 }
 
-// advice says why a pod may lack what was asked for, and the fix.
+// advice is the fix for each thing that a probe may find unenforced.
 var advice = map[string]string{
-	"memory": "no memory limit was seen in a pod: check that the node has the memory cgroup, and that its runtime class shows it to pods",
-	"cpus":   "no CPU quota was seen in a pod: set cpuCFSQuota: true in the kubelet's config",
-	"swap":   "a pod can swap beyond its memory limit: turn swap off on the nodes, or use cgroup v2",
-	"pids": "a pod cannot ask for a PID limit: set podPidsLimit in the kubelet's config, " +
-		"and then container_pids = 0 if it stays unseen, as it does on cgroup v2",
-	"network": "only a NetworkPolicy keeps a pod from the rest of the network: " +
-		"apply the one in deploy/kubernetes, on a cluster whose network plugin enforces it",
-	"filesystem": "a pod's root file system was not seen to be read-only: check the cluster's mutating webhooks",
-	"privileges": "a pod was seen to have privileges: check the cluster's mutating webhooks and the runtime class",
+	"memory": "check that the node has the memory cgroup, and that the runtime class shows it to pods",
+	"cpus":   "set cpuCFSQuota: true in the kubelet's config",
+	"swap":   "turn swap off on the nodes, or use cgroup v2",
+	"pids": "a pod cannot ask for one, or see the kubelet's. Set podPidsLimit in the kubelet's config, " +
+		"and then container_pids = 0",
+	"network":    "apply the NetworkPolicy in deploy/kubernetes, on a cluster whose network plugin enforces it",
+	"filesystem": "check what the cluster's mutating webhooks do to pods",
+	"privileges": "check the runtime class, and what the cluster's mutating webhooks do to pods",
 }
 
 // Driver is a sandbox.Driver, and the http.Handler for sandbox.TetherPath.

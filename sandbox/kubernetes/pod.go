@@ -39,10 +39,6 @@ const (
 
 	// deadlineSlack lets the tether, which keeps the lifetime too, report first.
 	deadlineSlack = 5 * time.Second
-
-	// lostNodeSeconds is how long a pod stays on a node that is out of reach.
-	// Kubernetes would wait for five minutes.
-	lostNodeSeconds = 60
 )
 
 // pod says how to run a launch.
@@ -163,16 +159,10 @@ func resources(launch remote.Launch) corev1.ResourceRequirements {
 	return r
 }
 
-// tolerations puts the operator's first, since the first that matches a taint counts.
 func (o Options) tolerations() (all []corev1.Toleration) {
 	for _, t := range o.Tolerations {
 		all = append(all, corev1.Toleration{
 			Key: t.Key, Operator: corev1.TolerationOperator(t.Operator), Value: t.Value, Effect: corev1.TaintEffect(t.Effect),
-		})
-	}
-	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
-		all = append(all, corev1.Toleration{
-			Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(lostNodeSeconds)),
 		})
 	}
 	return all

@@ -35,7 +35,7 @@ var disruptions = map[string]string{
 
 // state is all that is kept of a pod's status.
 type state struct {
-	pending string   // what it waits for
+	pending string   // what keeps it from running
 	leaving string   // why the cluster is ending it
 	lost    bool     // its node may never report on it again
 	verdict *verdict // nil until it has ended, or never will start
@@ -134,14 +134,14 @@ func pending(pod *corev1.Pod) string {
 	}
 	if pod.Spec.NodeName == "" {
 		scheduled := condition(pod, corev1.PodScheduled)
-		return "a node" + quote(scheduled.Reason, scheduled.Message)
+		return "it waits for a node" + quote(scheduled.Reason, scheduled.Message)
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if waiting := c.State.Waiting; waiting != nil {
-			return fmt.Sprintf("node %s to start image %s%s", pod.Spec.NodeName, image(pod, c.Name), quote(waiting.Reason, waiting.Message))
+			return fmt.Sprintf("node %s has yet to start image %s%s", pod.Spec.NodeName, image(pod, c.Name), quote(waiting.Reason, waiting.Message))
 		}
 	}
-	return fmt.Sprintf("node %s to take it up", pod.Spec.NodeName)
+	return fmt.Sprintf("node %s has yet to take it up", pod.Spec.NodeName)
 }
 
 func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {

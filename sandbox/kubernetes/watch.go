@@ -18,8 +18,12 @@ const pageSize = "200"
 // startWatching returns once every pod has a box. ctx bounds only that.
 func (c *cluster) startWatching(ctx context.Context) error {
 	life, stop := context.WithCancel(quiet(context.WithoutCancel(ctx)))
-	defer context.AfterFunc(ctx, stop)()
+	unlink := context.AfterFunc(ctx, stop)
 	events, err := c.resync(life)
+	if !unlink() && err == nil {
+		events.Stop()
+		err = ctx.Err()
+	}
 	if err != nil {
 		stop()
 		return err

@@ -3,8 +3,6 @@ package sandboxtest
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -51,7 +49,7 @@ func (s Subject) leave(t *testing.T, spec sandbox.Spec) {
 func (s Subject) finishUnseen(t *testing.T, spec sandbox.Spec) sandbox.Exit {
 	t.Helper()
 	s.Gateway.Release(spec.Attempt)
-	eventually(t, "the agent has exited", func() bool { return !s.Running(t, spec.Attempt) })
+	eventually(t, "the agent has exited", func() bool { return s.Gateway.sawExit(spec.Attempt) || !s.Running(t, spec.Attempt) })
 	return Wait(t, s.Adopt(t, spec))
 }
 
@@ -191,10 +189,14 @@ func lifetimeOutlastsDaemon(t *testing.T, s Subject) {
 	early, adopted, unseen := s.Spec("hold", ""), s.Spec("ignore signals", ""), s.Spec("ignore signals", "")
 	s.Gateway.Release(early.Attempt)
 	for _, spec := range []sandbox.Spec{early, adopted, unseen} {
-		spec.Lifetime = 8 * time.Second
+		spec.Lifetime = s.stretch(8 * time.Second)
 		s.Start(t, spec).Detach()
 	}
-	wantExit(t, Wait(t, s.Adopt(t, adopted)), 137, sandbox.Expired, "")
+	ctx, cancel := context.WithTimeout(t.Context(), adopted.Lifetime+patience)
+	defer cancel()
+	exit, err := s.Adopt(t, adopted).Wait(ctx)
+	must(t, err)
+	wantExit(t, exit, 137, sandbox.Expired, "")
 	eventually(t, "the last has expired", func() bool { return !s.Running(t, unseen.Attempt) })
 	wantExit(t, Wait(t, s.Adopt(t, unseen)), 137, sandbox.Expired, "")
 	wantExit(t, Wait(t, s.Adopt(t, early)), 0, sandbox.Exited, "goodbye")
@@ -234,54 +236,52 @@ func commandRunsOnce(t *testing.T, s Subject) {
 func commandsAreAdopted(t *testing.T, s Subject) {
 	spec := s.Workshop(t)
 	box := s.Start(t, spec)
-	exists := func(name string) func() bool {
-		return func() bool {
-			_, err := os.Stat(filepath.Join(spec.Workspace, name))
-			return err == nil
-		}
-	}
+	cues := s.cues(t, spec, box)
 	// abandon leaves a tally running as a daemon does that is told to end.
-	abandon := func(command sandbox.Command) {
+	abandon := func(id, more string, timeout time.Duration) sandbox.Command {
+		begins, begun := cues.mark("begun-" + id)
+		command := tally(id, begins+more)
+		command.Timeout = timeout
 		ctx, cancel := context.WithCancel(t.Context())
 		ended := make(chan error, 1)
 		go func() {
 			_, err := box.Exec(ctx, command)
 			ended <- err
 		}()
-		eventually(t, "the command has begun", exists("tally-"+command.ID))
+		eventually(t, "the command has begun", begun)
 		box.Detach()
 		cancel()
 		wantIs(t, <-ended, sandbox.ErrDetached)
+		return command
 	}
-	const gated = "until rm go 2>/dev/null; do sleep 0.02; done;"
-	open := func() { must(t, os.WriteFile(filepath.Join(spec.Workspace, "go"), nil, 0o644)) }
 	wantOutcome := func(command sandbox.Command, want sandbox.Outcome) {
 		t.Helper()
 		if got := Exec(t, box, command); got != want {
 			t.Errorf("%s: got %+v, want %+v", command.ID, got, want)
 		}
+		wantFile(t, spec, "tally-"+command.ID, "x")
 	}
 
-	command := tally("running", gated)
-	abandon(command)
+	gate, open := cues.gate("first")
+	command := abandon("running", gate, 0)
 	box = s.Adopt(t, spec)
 	open()
 	wantOutcome(command, sandbox.Outcome{Stdout: "x"})
 
-	command = tally("ended", gated+"touch ended;")
-	abandon(command)
+	gate, open = cues.gate("second")
+	ends, ended := cues.mark("ended")
+	command = abandon("ended", gate+ends, 0)
 	open()
-	eventually(t, "the command has ended", exists("ended"))
+	eventually(t, "the command has ended", ended)
 	box = s.Adopt(t, spec)
 	wantOutcome(command, sandbox.Outcome{Stdout: "x"})
 
-	command = tally("late", "sleep 600;")
-	command.Timeout = 2 * time.Second
-	abandon(command)
+	command = abandon("late", "sleep 600;", s.stretch(2*time.Second))
 	box = s.Adopt(t, spec)
 	wantOutcome(command, sandbox.Outcome{Code: 137, TimedOut: true})
 
-	abandon(tally("ahead", gated+"sleep 0.5; touch ahead;"))
+	gate, open = cues.gate("third")
+	abandon("ahead", gate+"sleep 0.5; touch ahead;", 0)
 	box = s.Adopt(t, spec)
 	open()
 	WantPrinted(t, box, "ls ahead", "ahead\n") // which waits its turn

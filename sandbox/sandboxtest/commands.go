@@ -96,7 +96,12 @@ func noWorkspaceNoExec(t *testing.T, s Subject) {
 func commandsRun(t *testing.T, s Subject) {
 	spec, cache := s.Workshop(t), s.folder(t)
 	must(t, os.WriteFile(cache+"/tool", []byte("#!/bin/sh\necho cached"), 0o755))
-	spec.Mounts = []sandbox.Mount{{Source: cache, Target: "/cache"}}
+	tools := "/cache"
+	if s.claims("remote") {
+		tools, spec.Workspace = sandbox.WorkspaceDir, cache
+	} else {
+		spec.Mounts = []sandbox.Mount{{Source: cache, Target: tools}}
+	}
 	spec.Env["NAVRA_TASK"], spec.Env["FROM_SPEC"] = "private", "spec"
 	box := s.Start(t, spec)
 
@@ -123,7 +128,7 @@ func commandsRun(t *testing.T, s Subject) {
 		if strings.Contains(got, "NAVRA_") || !strings.Contains(got, "OWN=a=b\n") || !strings.Contains(got, "FROM_SPEC=spec\n") {
 			t.Errorf("got %s", got)
 		}
-		if got := Exec(t, box, sandbox.Command{Argv: []string{"tool"}, Env: map[string]string{"PATH": "/cache"}}); got.Stdout != "cached\n" {
+		if got := Exec(t, box, sandbox.Command{Argv: []string{"tool"}, Env: map[string]string{"PATH": tools}}); got.Stdout != "cached\n" {
 			t.Errorf("with a PATH of its own: %+v", got)
 		}
 	})
@@ -143,13 +148,21 @@ func commandsRun(t *testing.T, s Subject) {
 	})
 
 	t.Run("can write and run a bounded amount in HOME and /tmp", func(t *testing.T) {
-		for _, dir := range []string{"$HOME", "/tmp", "/dev/shm"} {
+		dirs := []string{"$HOME", "/tmp"}
+		if s.claims("remote") {
+			wantFailure(t, box, script("touch /bin/new"), 1, "/bin/new") // for which Landlock has other words
+		} else {
+			dirs = append(dirs, "/dev/shm")
+			wantFailure(t, box, script("touch /cache/new"), 1, "Read-only")
+			wantFailure(t, box, script("touch /bin/new"), 1, "Read-only")
+		}
+		for _, dir := range dirs {
 			WantPrinted(t, box, fmt.Sprintf("cd %s; cp /bin/echo .; ./echo ran; rm echo", dir), "ran\n")
 			overfill := fmt.Sprintf("cd %s; trap 'rm big' EXIT; head -c %d /dev/zero >big", dir, scratchBytes+1)
-			wantFailure(t, box, script(overfill), 1, "No space left")
+			if !s.UnboundedScratch {
+				wantFailure(t, box, script(overfill), 1, "No space left")
+			}
 		}
-		wantFailure(t, box, script("touch /cache/new"), 1, "Read-only")
-		wantFailure(t, box, script("touch /bin/new"), 1, "Read-only")
 	})
 
 	t.Run("share the workspace with its owner", func(t *testing.T) {
@@ -170,9 +183,10 @@ func commandsRun(t *testing.T, s Subject) {
 	})
 
 	t.Run("keep both ends of a flood", func(t *testing.T) {
-		got := Exec(t, box, script(`flood() { printf 'first\377'; yes €€€ | head -c 200000000; printf last; }; flood; flood >&2`))
+		size := s.fewer(200_000_000)
+		got := Exec(t, box, script(fmt.Sprintf(`flood() { printf 'first\377'; yes €€€ | head -c %d; printf last; }; flood; flood >&2`, size)))
 		for _, text := range []string{got.Stdout, got.Stderr} {
-			if len(text) > sandbox.MaxOutput+100 || !utf8.ValidString(text) || !strings.Contains(text, "[cut: 200000010 bytes in all]") ||
+			if len(text) > sandbox.MaxOutput+100 || !utf8.ValidString(text) || !strings.Contains(text, fmt.Sprintf("[cut: %d bytes in all]", size+10)) ||
 				!strings.HasPrefix(text, "first") || !strings.HasSuffix(text, "last") {
 				t.Errorf("code %d, %d bytes: %.40q", got.Code, len(text), text)
 			}

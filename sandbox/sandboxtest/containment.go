@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,7 +19,7 @@ import (
 
 var containmentCases = []testCase{
 	{"no process outlives its command", "exec", treesAreKilled},
-	{"a command can neither read nor harm the agent", "exec", agentIsShielded},
+	{"a command can neither read nor harm the agent", "exec shield", agentIsShielded},
 	{"stop ends a command and lets the agent finish", "exec", stopEndsCommand},
 	{"a command that hogs memory dies alone", "exec memory", hogDiesAlone},
 	{"an agent that hogs memory after a command did is reported", "exec memory", agentHogsToo},
@@ -30,7 +29,7 @@ var containmentCases = []testCase{
 const (
 	// escape leaves children that hold the pipes, outside the command's group and
 	// with no parent, and then says so.
-	escape = `trap '' TERM HUP; setsid sleep 600 & (setsid sh -c 'sleep 600 &' &); echo escaped; touch started; `
+	escape = `trap '' TERM HUP; setsid sleep 600 & (setsid sh -c 'sleep 600 &' &); echo escaped; `
 
 	// sleepers prints a line for each of them that is left, alive or not.
 	sleepers = `grep -slx sleep /proc/[0-9]*/comm || true`
@@ -42,21 +41,17 @@ func itself(action string) sandbox.Command {
 }
 
 // begin starts a script that escapes and then sleeps, and returns its error to come.
-func begin(ctx context.Context, t *testing.T, spec sandbox.Spec, box sandbox.Sandbox, first string) <-chan error {
+func (s Subject) begin(ctx context.Context, t *testing.T, spec sandbox.Spec, box sandbox.Sandbox, first string) <-chan error {
 	t.Helper()
-	started := filepath.Join(spec.Workspace, "started")
-	must(t, os.RemoveAll(started))
+	starts, started := s.cues(t, spec, box).mark("started")
 	ended := make(chan error, 1)
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
-		_, err := box.Exec(ctx, script(first+escape+"sleep 600"))
+		_, err := box.Exec(ctx, script(first+escape+starts+"sleep 600"))
 		ended <- err
 	})
-	eventually(t, "the command has begun", func() bool {
-		_, err := os.Stat(started)
-		return err == nil
-	})
+	eventually(t, "the command has begun", started)
 	return ended
 }
 
@@ -70,8 +65,12 @@ func treesAreKilled(t *testing.T, s Subject) {
 	})
 
 	t.Run("when it times out, having signalled its runner", func(t *testing.T) {
-		command := script(escape + "kill -STOP $PPID; kill -KILL $PPID; sleep 600")
-		command.Timeout = 2 * time.Second
+		signals := "{ kill -STOP $PPID || :; kill -KILL $PPID || :; } 2>/dev/null; " // which may be refused
+		if !s.claims("shield") {
+			signals = ""
+		}
+		command := script(escape + signals + "sleep 600")
+		command.Timeout = s.stretch(2 * time.Second)
 		if got := Exec(t, box, command); got != (sandbox.Outcome{Code: 137, Stdout: "escaped\n", TimedOut: true}) {
 			t.Errorf("got %+v", got)
 		}
@@ -80,7 +79,7 @@ func treesAreKilled(t *testing.T, s Subject) {
 
 	t.Run("when its context ends", func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
-		ended := begin(ctx, t, spec, box, "")
+		ended := s.begin(ctx, t, spec, box, "")
 		cancel()
 		if err := <-ended; !errors.Is(err, context.Canceled) {
 			t.Errorf("got %v", err)
@@ -89,8 +88,8 @@ func treesAreKilled(t *testing.T, s Subject) {
 	})
 
 	t.Run("not even as a zombie", func(t *testing.T) {
-		WantPrinted(t, box, fmt.Sprintf("for i in $(seq %d); do (true &); sleep 0; done", 2*Limits.PIDs), "")
-		for range Limits.PIDs {
+		WantPrinted(t, box, fmt.Sprintf("for i in $(seq %d); do (true &); sleep 0; done", s.fewer(2*Limits.PIDs)), "")
+		for range s.fewer(Limits.PIDs) {
 			WantPrinted(t, box, "sleep 600 & sleep 600 &", "")
 		}
 	})
@@ -109,7 +108,7 @@ func agentIsShielded(t *testing.T, s Subject) {
 }
 
 // meddle tries what a command could do to the agent, its parent, and prints all
-// that was allowed. Signals are sent with success, and must have no effect.
+// that was allowed. Signals may be sent with success, but must have no effect.
 func (p program) meddle() error {
 	agent := os.Getppid()
 	allowed := func(what string, err error) {
@@ -150,7 +149,7 @@ func (p program) meddle() error {
 func stopEndsCommand(t *testing.T, s Subject) {
 	spec := s.Workshop(t)
 	box := s.Start(t, spec)
-	begin(t.Context(), t, spec, box, "")
+	s.begin(t.Context(), t, spec, box, "")
 	must(t, box.Stop(t.Context(), patience))
 	wantExit(t, Wait(t, box), 0, sandbox.Stopped, "goodbye")
 }
@@ -158,6 +157,13 @@ func stopEndsCommand(t *testing.T, s Subject) {
 func hogDiesAlone(t *testing.T, s Subject) {
 	spec := s.Workshop(t)
 	box := s.Start(t, spec)
+	if s.OOMKillsAll {
+		if got, err := box.Exec(t.Context(), itself("hog")); err == nil {
+			t.Errorf("got %+v from a sandbox that should have died", got)
+		}
+		wantExit(t, Wait(t, box), 137, sandbox.OutOfMemory, "")
+		return
+	}
 	for range 2 {
 		if got := Exec(t, box, itself("hog")); got.Code != 137 || !got.OutOfMemory || got.TimedOut {
 			t.Errorf("got %+v", got)
@@ -166,7 +172,7 @@ func hogDiesAlone(t *testing.T, s Subject) {
 	}
 
 	// Nor is the agent's end put down to a hog whose command is still running.
-	ended := begin(t.Context(), t, spec, box, "head -c 512M /dev/zero | tail || true; ")
+	ended := s.begin(t.Context(), t, spec, box, "head -c 512M /dev/zero | tail || true; ")
 	must(t, box.Stop(t.Context(), 0))
 	wantExit(t, Wait(t, box), 137, sandbox.Stopped, "")
 	if err := <-ended; err == nil {
@@ -178,7 +184,9 @@ func agentHogsToo(t *testing.T, s Subject) {
 	spec := s.Workshop(t)
 	spec.Env[envAction] = "hold, then hog"
 	box := s.Start(t, spec)
-	wantFailure(t, box, itself("hog"), 137, "")
+	if !s.OOMKillsAll {
+		wantFailure(t, box, itself("hog"), 137, "")
+	}
 	s.Gateway.Release(spec.Attempt)
 	wantExit(t, Wait(t, box), 137, sandbox.OutOfMemory, "")
 }
@@ -189,14 +197,17 @@ func forksHarmNobody(t *testing.T, s Subject) {
 	box := s.Start(t, spec)
 	// Each shell forks until it is refused, and the first outlasts them all.
 	bomb := script(`bomb() { test $1 = 0 || for i in 1 2; do bomb $(($1-1)) & done; exec sleep 600; }; bomb 9 & exec sleep 600`)
-	bomb.Timeout = 3 * time.Second
+	bomb.Timeout = s.stretch(3 * time.Second)
 	if got := Exec(t, box, bomb); !got.TimedOut || !strings.Contains(got.Stderr, "fork") {
 		t.Errorf("got %+v", got)
 	}
 	WantPrinted(t, box, sleepers, "")
 
-	// The agent can finish while a command holds every id.
-	begin(t.Context(), t, spec, box, fmt.Sprintf(
-		"(for i in $(seq %d); do sleep 600 & done) || true; sleep 600 & : >started; exec sleep 600; ", Limits.PIDs))
+	// The agent can finish while a command holds every id. In a Remote sandbox, that
+	// command would have none with which to say so.
+	if !s.claims("remote") {
+		s.begin(t.Context(), t, spec, box, fmt.Sprintf(
+			"(for i in $(seq %d); do sleep 600 & done) || true; sleep 600 & : >started; exec sleep 600; ", Limits.PIDs))
+	}
 	s.wantUnharmed(t, spec, box)
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"navrad/internal/tether"
 	"navrad/internal/unixsock"
 	"navrad/sandbox"
 )
@@ -24,7 +25,7 @@ type Gateway struct {
 	Port                  int // on 127.0.0.1
 
 	server *http.Server
-	tether atomic.Pointer[http.Handler]
+	driver atomic.Pointer[http.Handler]
 
 	mu    sync.Mutex // guards holds
 	holds map[string]*hold
@@ -32,6 +33,7 @@ type Gateway struct {
 
 type hold struct {
 	callers int
+	called  bool
 	release chan struct{}
 }
 
@@ -70,10 +72,12 @@ func (g *Gateway) serve(t testing.TB, l net.Listener) {
 }
 
 // Mount serves a Remote driver under sandbox.TetherPath, in place of any other.
-func (g *Gateway) Mount(driver http.Handler) { g.tether.Store(&driver) }
+func (g *Gateway) Mount(driver http.Handler) { g.driver.Store(&driver) }
 
 func (g *Gateway) handle(w http.ResponseWriter, r *http.Request) {
-	if driver := g.tether.Load(); driver != nil && strings.HasPrefix(r.URL.Path, sandbox.TetherPath) {
+	if driver := g.driver.Load(); driver != nil && strings.HasPrefix(r.URL.Path, sandbox.TetherPath) {
+		g.count(r.URL.Path, 1)
+		defer g.count(r.URL.Path, -1)
 		(*driver).ServeHTTP(w, r)
 		return
 	}
@@ -98,7 +102,13 @@ func (g *Gateway) count(attempt string, n int) hold {
 		g.holds[attempt] = &hold{release: make(chan struct{})}
 	}
 	g.holds[attempt].callers += n
+	g.holds[attempt].called = g.holds[attempt].called || n > 0
 	return *g.holds[attempt]
+}
+
+// sawExit reports whether an attempt's tether has tried to hand in its agent's exit.
+func (g *Gateway) sawExit(attempt string) bool {
+	return g.count(sandbox.TetherPath+attempt+"/"+tether.CallExit, 0).called
 }
 
 // Release answers an attempt's requests, present and future. Call it at most once.

@@ -55,6 +55,10 @@ func cpuIsLimited(t *testing.T, s Subject) {
 }
 
 func nothingIsWritable(t *testing.T, s Subject) {
+	if s.claims("remote") {
+		wantExit(t, s.Do(t, "write everywhere", savingItsOwn), 0, sandbox.Exited, "")
+		return
+	}
 	dir, err := os.MkdirTemp("/tmp", "navra-mount-")
 	must(t, err)
 	defer os.RemoveAll(dir)

@@ -131,6 +131,9 @@ func stubborn(t *testing.T, s Subject, lifetime time.Duration) (box sandbox.Sand
 		spec, processes = s.Spec("ignore signals, with children", ""), 1+children
 	}
 	spec.Lifetime, spec.Stdin = lifetime, noise()
+	if s.claims("remote") {
+		spec.Env[envArg] = byProxy
+	}
 	box = s.Start(t, spec)
 	t.Cleanup(func() { s.Gateway.Release(spec.Attempt) }) // ends an abandoned goroutine
 	if lifetime >= patience {
@@ -144,7 +147,8 @@ func stubborn(t *testing.T, s Subject, lifetime time.Duration) (box sandbox.Sand
 }
 
 func stopIsFinal(t *testing.T, s Subject) {
-	const grace, limit = 5 * time.Second, 7 * time.Second
+	const grace = 5 * time.Second
+	limit := grace + s.stretch(2*time.Second)
 	box, wantGone := stubborn(t, s, 2*patience)
 	began := time.Now()
 	must(t, box.Stop(t.Context(), grace))
@@ -156,7 +160,7 @@ func stopIsFinal(t *testing.T, s Subject) {
 }
 
 func lifetimeEnds(t *testing.T, s Subject) {
-	const lifetime = 5 * time.Second // which includes the start
+	lifetime := s.stretch(5 * time.Second) // which includes the start
 	began := time.Now()
 	box, wantGone := stubborn(t, s, lifetime)
 	wantExit(t, Wait(t, box), 137, sandbox.Expired, "")

@@ -3,21 +3,26 @@ package sandboxtest
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"navrad/internal/probe"
+	"navrad/internal/tether"
+	"navrad/sandbox"
 )
 
 // The variables that tell Program what to do.
@@ -26,6 +31,12 @@ const (
 	envArg     = "TEST_ARG"
 	envGateway = "TEST_GATEWAY"
 	envAttempt = "TEST_ATTEMPT"
+)
+
+// Arguments for a Remote sandbox.
+const (
+	byProxy      = "by-proxy"       // has a process that is not the tether hold through the runtime's proxy
+	savingItsOwn = "saving its own" // has "write everywhere" pass over the folders that such a sandbox may write
 )
 
 // Bounds on what Program takes where nothing stops it.
@@ -67,6 +78,9 @@ func (p program) act(ctx context.Context) error {
 	case "hold":
 		_ = p.hold(ctx) // being told to stop is no failure
 		return p.say("goodbye")
+	case "locate":
+		path, err := os.Executable()
+		return errors.Join(err, p.say(path))
 	case "hold, then use threads":
 		err := p.hold(ctx)
 		var calls sync.WaitGroup
@@ -116,8 +130,8 @@ func (p program) act(ctx context.Context) error {
 	case "environment":
 		return p.say(strings.Join(os.Environ(), "\n"))
 	case "probe":
-		probe.Main(nil, p.stdout, p.stderr)
-		return nil
+		report, err := probe.Self()
+		return errors.Join(err, json.NewEncoder(p.stdout).Encode(report))
 	default:
 		return fmt.Errorf("unknown action %q", action)
 	}
@@ -130,7 +144,24 @@ func (p program) say(text string) error {
 
 // hold makes a request that the Gateway leaves unanswered until it is released.
 func (p program) hold(ctx context.Context) error {
+	if transport := tether.Transport(ctx); transport != nil {
+		return p.call(ctx, transport)
+	} else if p.arg == byProxy {
+		return p.call(ctx, http.DefaultTransport)
+	}
 	return probe.Get(ctx, p.getenv(envGateway), holdPath+p.getenv(envAttempt))
+}
+
+func (p program) call(ctx context.Context, transport http.RoundTripper) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.getenv(envGateway)+holdPath+p.getenv(envAttempt), nil)
+	if err != nil {
+		return err
+	}
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	return resp.Body.Close()
 }
 
 // echoAround prints half of stdin before it holds and half after, and then fails.
@@ -197,6 +228,9 @@ func (p program) writeEverywhere() error {
 	return filepath.WalkDir("/", func(dir string, entry fs.DirEntry, _ error) error {
 		if dir == "/proc" || dir == "/sys" || dir == "/dev/mqueue" {
 			return fs.SkipDir // these hold no files
+		}
+		if p.arg == savingItsOwn && slices.Contains([]string{"/tmp", "/dev/shm", sandbox.WorkspaceDir, p.getenv("HOME")}, dir) && dir != "/" {
+			return fs.SkipDir
 		}
 		if entry != nil && entry.IsDir() && os.WriteFile(filepath.Join(dir, "written"), nil, 0o600) == nil {
 			return p.say(dir + "\n")

@@ -37,21 +37,38 @@ type Subject struct {
 	// driver that holds nothing there.
 	Leftovers func(testing.TB) []string
 
-	// Running asks the runtime, not the driver, whether an attempt's agent still
-	// runs. A driver that reports Durable needs it.
+	// Running asks the runtime, not the driver, whether an attempt's first process
+	// still runs. A driver that reports Durable needs it.
 	Running func(t testing.TB, attempt string) bool
 
 	// ForgetsOOM is for a runtime that may not record a kill for memory, which a
 	// driver then knows of only if it was watching.
 	ForgetsOOM bool
+
+	// OOMKillsAll is for a runtime that kills a whole sandbox once any of its
+	// processes is killed for memory, as Kubernetes does on cgroup v2.
+	OOMKillsAll bool
+
+	// UnboundedScratch is for a runtime that cannot apply Spec.ScratchBytes.
+	UnboundedScratch bool
+
+	// Slow is for a host that is emulated. It gets longer lifetimes and timeouts,
+	// and fewer repeats.
+	Slow bool
+
+	// Want, if set, picks the cases to run by their names.
+	Want func(name string) bool
 }
 
 // Run runs the suite. Since it looks for leaked goroutines, no other test may
 // run beside it.
 func Run(t *testing.T, s Subject) {
 	before := goleak.IgnoreCurrent()
-	for _, c := range slices.Concat(lifecycleCases, isolationCases, commandCases, containmentCases, adoptionCases) {
+	for _, c := range slices.Concat(lifecycleCases, isolationCases, commandCases, containmentCases, adoptionCases, remoteCases) {
 		t.Run(c.name, func(t *testing.T) {
+			if s.Want != nil && !s.Want(c.name) {
+				t.Skip("it is not wanted here")
+			}
 			if c.claim != "" && !s.claims(c.claim) {
 				t.Skipf("the driver does not claim %s", c.claim)
 			}
@@ -66,7 +83,7 @@ func Run(t *testing.T, s Subject) {
 
 type testCase struct {
 	name  string
-	claim string // what the case depends on: exec, durable, and words of Isolation.Unenforced
+	claim string // what the case depends on: exec, durable, remote, and words of Isolation.Unenforced
 	test  func(*testing.T, Subject)
 }
 
@@ -140,8 +157,26 @@ func (s Subject) Do(t testing.TB, action, arg string) sandbox.Exit {
 func (s Subject) claims(what string) bool {
 	is := s.Driver.Isolation()
 	return !slices.ContainsFunc(strings.Fields(what), func(word string) bool {
-		return word == "exec" && !is.Exec || word == "durable" && !is.Durable || slices.Contains(is.Unenforced, word)
+		return word == "exec" && !is.Exec || word == "durable" && !is.Durable || word == "remote" && !is.Remote ||
+			slices.Contains(is.Unenforced, word)
 	})
+}
+
+// slowness is how much longer things may take on a Slow host.
+const slowness = 8
+
+func (s Subject) stretch(d time.Duration) time.Duration {
+	if s.Slow {
+		return d * slowness
+	}
+	return d
+}
+
+func (s Subject) fewer(n int64) int64 {
+	if s.Slow {
+		return n / slowness
+	}
+	return n
 }
 
 func (s Subject) wantNoLeftovers(t *testing.T) {
