@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"navrad/internal/admin"
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 )
 
 func (c *cli) approve() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"navrad/internal/clip"
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
 )

@@ -17,10 +17,10 @@ import (
 	"navrad/internal/config"
 	"navrad/internal/daemon"
 	"navrad/internal/store"
+	"navrad/internal/supervisor"
 	"navrad/internal/tools"
 	"navrad/internal/upload"
 	"navrad/internal/workspace"
-	"navrad/supervisor"
 )
 
 const scriptedNotice = `There is no model to use, so a SCRIPTED stand-in replays %s. The sandboxes,

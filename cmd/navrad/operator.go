@@ -11,7 +11,7 @@ import (
 
 	"navrad/internal/admin"
 	"navrad/internal/store"
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 )
 
 // targetOf gives cmd the arguments TEAM [TEAMMATE], and the flags that narrow them.

@@ -16,7 +16,7 @@ import (
 	"navrad/internal/leads"
 	"navrad/internal/patch"
 	"navrad/internal/store"
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 )
 
 // patchOf gives cmd the arguments that name a patch.

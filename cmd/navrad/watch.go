@@ -12,7 +12,7 @@ import (
 
 	"navrad/internal/admin"
 	"navrad/internal/store"
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
 )

@@ -16,9 +16,9 @@ import (
 
 	"navrad/internal/leads"
 	"navrad/internal/store"
+	"navrad/internal/supervisor"
 	"navrad/internal/tools"
 	"navrad/internal/unixsock"
-	"navrad/supervisor"
 )
 
 // ErrDown means that no daemon is listening.

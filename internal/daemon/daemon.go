@@ -16,12 +16,12 @@ import (
 	"navrad/internal/gateway"
 	"navrad/internal/leads"
 	"navrad/internal/metrics"
+	"navrad/internal/supervisor"
 	"navrad/internal/tools"
 	"navrad/internal/upstream"
 	"navrad/internal/worktree"
 	"navrad/sandbox"
 	"navrad/sandbox/podman"
-	"navrad/supervisor"
 )
 
 // Options are what a daemon needs besides its config.

@@ -13,9 +13,9 @@ import (
 	"navrad/internal/model"
 	"navrad/internal/persona"
 	"navrad/internal/recipe"
+	"navrad/internal/supervisor"
 	"navrad/internal/tools"
 	"navrad/internal/workspace"
-	"navrad/supervisor"
 )
 
 // Parts are what a daemon makes of its config, and can replace while it runs.

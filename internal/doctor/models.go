@@ -17,9 +17,9 @@ import (
 	"navrad/internal/model"
 	"navrad/internal/persona"
 	"navrad/internal/recipe"
+	"navrad/internal/supervisor"
 	"navrad/internal/upstream"
 	"navrad/internal/workspace"
-	"navrad/supervisor"
 )
 
 const keyFix = "correct the key's place; a service takes credentials from /etc/credstore/navra.NAME, and variables from the file environment beside its config"

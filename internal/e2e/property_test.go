@@ -11,7 +11,7 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/admin"
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 	"navrad/token"
 )
 

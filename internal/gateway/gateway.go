@@ -18,9 +18,9 @@ import (
 	"navrad/internal/chat"
 	"navrad/internal/leads"
 	"navrad/internal/metrics"
+	"navrad/internal/supervisor"
 	"navrad/internal/tools"
 	"navrad/sandbox"
-	"navrad/supervisor"
 )
 
 // ioTimeout bounds the reading of a request and each write to a stream, so that

@@ -18,7 +18,7 @@ import (
 	"navrad/internal/leads"
 	"navrad/internal/limits"
 	"navrad/internal/store"
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 	"navrad/token"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"navrad/internal/assignment"
+	"navrad/internal/supervisor"
 	"navrad/internal/tools"
-	"navrad/supervisor"
 )
 
 // mcp serves the door's tools. It keeps no sessions, so a restart loses no client.

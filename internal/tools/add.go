@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"navrad/internal/recipe"
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 	"navrad/token"
 )
 

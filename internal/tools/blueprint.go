@@ -11,7 +11,7 @@ import (
 	"navrad/internal/persona"
 	"navrad/internal/recipe"
 	"navrad/internal/store"
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 	"navrad/token"
 )
 

@@ -3,7 +3,7 @@ package tools
 import (
 	"context"
 
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 )
 
 type publishArgs struct {

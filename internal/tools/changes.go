@@ -10,9 +10,9 @@ import (
 
 	"navrad/internal/limits"
 	"navrad/internal/store"
+	"navrad/internal/supervisor"
 	"navrad/internal/worktree"
 	"navrad/sandbox"
-	"navrad/supervisor"
 )
 
 const defaultExecSecs = 60

@@ -20,8 +20,8 @@ import (
 	"navrad/internal/persona"
 	"navrad/internal/recipe"
 	"navrad/internal/store"
+	"navrad/internal/supervisor"
 	"navrad/internal/upstream"
-	"navrad/supervisor"
 )
 
 // The arguments that the door reads itself.

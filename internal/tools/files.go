@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"navrad/ifc"
+	"navrad/internal/supervisor"
 	"navrad/internal/workspace"
-	"navrad/supervisor"
 )
 
 type treeArgs struct {

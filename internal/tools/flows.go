@@ -11,7 +11,7 @@ import (
 	"navrad/internal/config"
 	"navrad/internal/recipe"
 	"navrad/internal/store"
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 )
 
 // askPrefix starts the name of the tool by which a configured team is called.

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"navrad/internal/store"
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 )
 
 const maxIdempotencyKey = 256

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"navrad/internal/store"
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 	"navrad/supervisor/teamrun"
 )
 

@@ -1,6 +1,6 @@
 package tools
 
-import "navrad/supervisor"
+import "navrad/internal/supervisor"
 
 // Instructions teaches a lead the workflow.
 const Instructions = `navrad runs teams of sandboxed agents for you. ` +

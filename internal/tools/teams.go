@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"navrad/internal/persona"
-	"navrad/supervisor"
+	"navrad/internal/supervisor"
 )
 
 const defaultWait = 30 * time.Second

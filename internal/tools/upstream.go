@@ -8,8 +8,8 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/recipe"
+	"navrad/internal/supervisor"
 	"navrad/internal/upstream"
-	"navrad/supervisor"
 )
 
 // BuiltIn returns the names that no upstream tool may take.
