@@ -5,7 +5,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PREFIX  ?= /usr/local
 BUILD   := CGO_ENABLED=0 go build -trimpath
 
-.PHONY: build install uninstall package setup image run test test-model test-vm test-crash test-soak bench lint clean
+.PHONY: build install uninstall package setup image run test test-model test-vm test-kubernetes test-interop test-dashboard test-crash test-soak bench lint clean
 
 build: ## bin/navrad and the static bin/navra-agent
 	$(BUILD) -ldflags='-s -w -X main.version=$(VERSION)' -o bin/ ./cmd/...
@@ -42,6 +42,16 @@ test-model: setup ## a team on a real small model, served by llama.cpp and by Ol
 test-vm: ## make install, the packages, and the service on a rootless host under QEMU
 	scripts/guest build
 	NAVRA_TEST_VM=1 go test -count=1 -timeout 20m -v -skip '$(SKIP)' ./internal/vmtest
+
+test-kubernetes: ## a team in pods, on a cluster of one node under QEMU
+	scripts/guest build node
+	NAVRA_TEST_NODE=1 go test -count=1 -timeout 40m -v -run Kubernetes ./internal/vmtest
+
+test-interop: ## the official Python and TypeScript MCP SDKs, and the conformance scenarios
+	NAVRA_TEST_INTEROP=1 go test -count=1 -timeout 10m -v ./internal/interop
+
+test-dashboard: setup ## the dashboard in headless Chromium, against a live team
+	NAVRA_TEST_BROWSER=1 go test -count=1 -timeout 10m -v -run Browser ./internal/e2e
 
 test-crash: setup ## 200 SIGKILLs under load; make test has a short one
 	NAVRA_CRASHES=200 go test -count=1 -timeout 1h -v -run ToSIGKILL ./internal/e2e

@@ -47,6 +47,7 @@ const (
 	Reload    Verb[struct{}, Reloaded]                           = "/reload"
 	Diff      Verb[store.PatchQuery, supervisor.Diff]            = "/diff"
 	Models    Verb[struct{}, []supervisor.ModelCard]             = "/models"
+	Login     Verb[struct{}, string]                             = "/login" // a one-time link to the dashboard
 )
 
 // Reloaded is what came of a reload that was accepted.
@@ -61,6 +62,7 @@ type Parts struct {
 	Leads      leads.Registry
 	Door       func() *tools.Door // as it now stands
 	Reload     func(context.Context) (Reloaded, error)
+	Login      func(context.Context) (string, error)
 	Transient  bool
 }
 
@@ -83,6 +85,7 @@ func Handler(p Parts) http.Handler {
 	Diff.serve(mux, sup.Diff)
 	Models.serve(mux, bare(sup.Models))
 	Reload.serve(mux, bare(p.Reload))
+	Login.serve(mux, bare(p.Login))
 	serveTokens(mux, p.Leads)
 	mux.HandleFunc("POST "+uploadPath, func(w http.ResponseWriter, r *http.Request) {
 		id, err := sup.Receive(r.Context(), r.Body)

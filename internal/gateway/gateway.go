@@ -32,6 +32,7 @@ type Parts struct {
 	Leads      leads.Registry
 	Supervisor *supervisor.Supervisor
 	Door       func() *tools.Door // as it now stands
+	Dashboard  http.Handler       // for /ui, with a login of its own; nil for none
 	Metrics    *metrics.Set
 	Version    string
 	Log        *zap.Logger
@@ -58,6 +59,10 @@ func (g *Gateway) Open(p Parts) {
 	mux.Handle("POST /v1/chat/completions", guard.around(http.HandlerFunc(p.complete)))
 	mux.Handle("POST /v1"+assignment.ReportPath, guard.around(http.HandlerFunc(p.report)))
 	mux.Handle("GET /metrics", guard.metrics())
+	if p.Dashboard != nil {
+		mux.Handle("/ui", p.Dashboard)
+		mux.Handle("/ui/", p.Dashboard)
+	}
 	g.routes.Store(mux)
 }
 
