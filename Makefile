@@ -44,7 +44,7 @@ test-vm: ## make install, the packages, and the service on a rootless host under
 	NAVRA_TEST_VM=1 go test -count=1 -timeout 20m -v -skip '$(SKIP)' ./internal/vmtest
 
 test-kubernetes: ## a team in pods, on a cluster of one node under QEMU
-	scripts/guest build node
+	scripts/guest --node build
 	NAVRA_TEST_NODE=1 go test -count=1 -timeout 40m -v -run Kubernetes ./internal/vmtest
 
 test-interop: ## the official Python and TypeScript MCP SDKs, and the conformance scenarios
