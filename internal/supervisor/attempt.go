@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -79,6 +80,8 @@ type attempt struct {
 	calling    bool    // a model call is in flight, or waiting for tokens
 	bias       float64 // how far its last prompt exceeded the estimate, as a ratio
 	fault      string  // why its last model call was of no use
+
+	calledAt time.Time // when its latest model call was let through
 
 	conversation []chat.Message // as far as the gateway has seen it
 	progress     progress
