@@ -143,7 +143,7 @@ func (l *link) Stop(ctx context.Context, grace time.Duration) error {
 	}
 	if !closed(l.done) {
 		l.order(func(s *tether.State) { s.Kill = true })
-		for giveUp, waits := time.Now().Add(copyTime), true; waits; {
+		for giveUp, waits := time.Now().Add(tether.CopyTime), true; waits; {
 			waits = !l.await(ctx, l.driver.times.kill) && l.copying() && time.Now().Before(giveUp)
 		}
 	}

@@ -20,9 +20,6 @@ import (
 )
 
 const (
-	// copyTime bounds a call, of which a copy of the workspace is the longest.
-	copyTime = 5 * time.Minute
-
 	// strangerTime bounds the reading of a request that is turned away.
 	strangerTime = 5 * time.Second
 
@@ -77,7 +74,7 @@ func (d *Driver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // serve lets a sandbox have one call of each name in progress. A second cuts the
 // first, whose connection may be dead, and is told to come again.
 func (l *link) serve(name string, w http.ResponseWriter, r *http.Request, answer func(*link, http.ResponseWriter, *http.Request) error) error {
-	ctx, cut := context.WithTimeout(r.Context(), copyTime)
+	ctx, cut := context.WithTimeout(r.Context(), tether.CopyTime)
 	defer cut()
 	defer context.AfterFunc(l.life, cut)()
 	c := &call{cut, make(chan struct{})}
@@ -89,7 +86,7 @@ func (l *link) serve(name string, w http.ResponseWriter, r *http.Request, answer
 	// Nothing else interrupts a read or a write.
 	control, interrupted := http.NewResponseController(w), make(chan struct{})
 	setDeadline := func(t time.Time) { _, _ = control.SetReadDeadline(t), control.SetWriteDeadline(t) }
-	setDeadline(time.Now().Add(copyTime))
+	setDeadline(time.Now().Add(tether.CopyTime))
 	spare := context.AfterFunc(ctx, func() {
 		setDeadline(time.Now())
 		close(interrupted)
@@ -221,7 +218,7 @@ func (l *link) join(seen tether.State) error {
 	if err != nil {
 		return err
 	}
-	commands.Slack = copyTime
+	commands.Slack = tether.CopyTime
 
 	l.mu.Lock()
 	l.commands, l.workspace, l.briefing = commands, folder, nil

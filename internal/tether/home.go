@@ -20,6 +20,9 @@ const (
 	firstPause, lastPause = 20 * time.Millisecond, time.Second
 
 	maxRefusal = 2 << 10
+
+	// slowestRate, in bytes a second, is that below which a connection is taken for dead.
+	slowestRate = 64 << 10
 )
 
 type transportKey struct{}
@@ -67,7 +70,10 @@ func newHome(o Opening) (*home, error) {
 }
 
 // call makes one request, and gives a successful answer to read, if that is not nil.
+// It has a limit, since behind a proxy a dead connection can look like a quiet one.
 func (h *home) call(ctx context.Context, method, name string, body io.Reader, read func(io.Reader) error) error {
+	ctx, cancel := context.WithTimeout(ctx, CopyTime)
+	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, h.url+name, body)
 	if err != nil {
 		return final{err}
@@ -92,7 +98,7 @@ func (h *home) call(ctx context.Context, method, name string, body io.Reader, re
 
 // ask is call for an answer that is small and soon given, or lost.
 func (h *home) ask(ctx context.Context, method, name string, body []byte, read func(io.Reader) error) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*PollTime)
+	ctx, cancel := context.WithTimeout(ctx, 2*PollTime+time.Duration(len(body)/slowestRate)*time.Second)
 	defer cancel()
 	return h.call(ctx, method, name, bytes.NewReader(body), read)
 }
@@ -128,5 +134,5 @@ func (h *home) insist(ctx context.Context, name string, try func() error) error 
 
 // tell posts body until the daemon has it.
 func (h *home) tell(ctx context.Context, name string, body []byte) error {
-	return h.insist(ctx, name, func() error { return h.call(ctx, http.MethodPost, name, bytes.NewReader(body), nil) })
+	return h.insist(ctx, name, func() error { return h.ask(ctx, http.MethodPost, name, body, nil) })
 }

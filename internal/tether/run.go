@@ -92,7 +92,8 @@ func run(line string, agent runner.Agent) (int, error) {
 }
 
 func (t *tether) fetchBrief(deadline time.Time) (brief Brief, stdin []byte, err error) {
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	// The deadline is by the daemon's clock, which may be behind this one.
+	ctx, cancel := context.WithTimeout(context.Background(), max(time.Until(deadline), PollTime))
 	defer cancel()
 	err = t.home.insist(ctx, CallBrief, func() error {
 		err := t.home.call(ctx, http.MethodGet, CallBrief, nil, func(body io.Reader) error {

@@ -36,6 +36,9 @@ const (
 	// PollTime is the longest that the daemon holds a CallState.
 	PollTime = 15 * time.Second
 
+	// CopyTime is the longest that any call may take, which a copy of the workspace needs.
+	CopyTime = 5 * time.Minute
+
 	// EnvToken is the one variable that travels in the Opening, and not in the Brief.
 	EnvToken = "NAVRA_TOKEN"
 
