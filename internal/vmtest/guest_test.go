@@ -19,25 +19,30 @@ import (
 // patience bounds each command and each wait. The guest is emulated, and may share its cores.
 const patience = 5 * time.Minute
 
+const serviceJournal = `journalctl --no-hostname -n 30 -p warning -T kernel
+	journalctl --no-hostname -n 10 -t podman | cut -c -250
+	journalctl --no-hostname -n 60 -u 'navrad*'`
+
 // guest is a running scripts/guest, driven through QEMU's guest agent.
 type guest struct {
 	*testing.T
-	dir string
+	dir     string
+	journal string // a script that prints what might explain a failure
 }
 
-// boot starts a guest that has the contents of files in /mnt.
-func boot(t *testing.T, files string) guest {
+// boot starts a guest that has the contents of files in /mnt. flags are for scripts/guest.
+func boot(t *testing.T, files string, flags ...string) guest {
 	dir, err := os.MkdirTemp("", "navra-guest-")
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	host(t, files, "tar", "--create", "--owner=0", "--group=0", "--mode=a+rX", "--file", filepath.Join(dir, "files.tar"), ".")
+	host(t, files, "tar", "--create", "--dereference", "--owner=0", "--group=0", "--mode=a+rX", "--file", filepath.Join(dir, "files.tar"), ".")
 
-	qemu := exec.CommandContext(t.Context(), filepath.Join(repository, "scripts/guest"), "boot", dir)
+	qemu := exec.CommandContext(t.Context(), filepath.Join(repository, "scripts/guest"), append(flags, "boot", dir)...)
 	qemu.Stderr, qemu.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(t, qemu.Start())
 	t.Cleanup(func() { _ = qemu.Wait() }) // killed
 
-	g := guest{t, dir}
+	g := guest{t, dir, serviceJournal}
 	g.awaitBoot("")
 	g.root("tar --extract --file /dev/vdb --directory /mnt")
 	return g
@@ -159,11 +164,10 @@ func (g guest) await(script string) string {
 
 // step is a subtest that the later ones build on. If it fails it prints the journal, and ends the test.
 func (g guest) step(name string, test func(guest)) {
-	if g.Run(name, func(t *testing.T) { test(guest{t, g.dir}) }) {
+	if g.Run(name, func(t *testing.T) { test(guest{t, g.dir, g.journal}) }) {
 		return
 	}
-	got, err := g.exec(time.Minute, "sh", "-c",
-		"journalctl --no-hostname -n 30 -p warning -T kernel; journalctl --no-hostname -n 10 -t podman | cut -c -250; journalctl --no-hostname -n 60 -u 'navrad*'")
+	got, err := g.exec(time.Minute, "sh", "-c", g.journal)
 	g.Fatalf("the journal (%v):\n%s", err, got.stdout)
 }
 

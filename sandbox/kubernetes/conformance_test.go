@@ -16,7 +16,8 @@ import (
 	"navrad/sandbox/sandboxtest"
 )
 
-// TestConformanceOnACluster needs a cluster with a node, and these variables:
+// TestConformanceOnACluster is run by `make test-kubernetes`. It needs a node with
+// singleProcessOOMKill, and these variables:
 //
 //	NAVRA_TEST_KUBECONFIG    one that may also list Secrets
 //	NAVRA_TEST_NAMESPACE     where pods may reach this process [navra-agents]
@@ -55,7 +56,7 @@ func TestConformanceOnACluster(t *testing.T) {
 			must(t, do(t.Context(), admin.request(http.MethodGet, "pods").Param("labelSelector", labelAttempt+"="+attempt), &pods))
 			return len(pods.Items) > 0 && terminated(pods.Items[0].Status.ContainerStatuses, agentContainer) == nil
 		},
-		ForgetsOOM: true,
+		ForgetsOOM: true, Slow: true,
 	})
 }
 
