@@ -162,6 +162,12 @@ func (d *Daemon) Isolation() sandbox.Isolation {
 	return d.parts.Driver.Isolation()
 }
 
+func (d *Daemon) config() *config.Config {
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	return d.parts.Config
+}
+
 func (d *Daemon) onClose(closer func() error) { d.closers = append(d.closers, closer) }
 
 // Failed delivers the error of a listener that has stopped working.

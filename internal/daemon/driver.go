@@ -89,7 +89,7 @@ func (d *Daemon) podmanOptions(cfg *config.Config) podman.Options {
 func (d *Daemon) renewDriver(ctx context.Context, old Parts, cfg *config.Config) (sandbox.Driver, error) {
 	switch {
 	case d.remote != nil:
-		return d.remote, d.renewRemote(ctx, old.Config, cfg)
+		return old.Driver, d.renewRemote(ctx, old.Config, cfg)
 	case d.engine == nil && d.opts.Driver == nil && cfg.Server.RequireIsolation:
 		return nil, errors.New("server.require_isolation is set, and teammates run in-process: restart navrad to have it look for Podman again")
 	case d.engine == nil || d.podmanOptions(cfg) == d.podmanOptions(old.Config):

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"navrad/internal/config"
@@ -28,14 +29,27 @@ type remoteDriver interface {
 	Probe(context.Context, sandbox.Limits) error
 }
 
-// openRemote never falls back: an operator who named a runtime wants no other.
+// openRemote never falls back: an operator who named a runtime wants no other. It
+// waits for a probe unless there are sandboxes to adopt.
 func (d *Daemon) openRemote(ctx context.Context, cfg *config.Config) (_ sandbox.Driver, err error) {
 	if d.remote, err = connectRemote(ctx, cfg, d.registry.Store.Instance(), d.Addr.String(), d.opts.Getenv); err != nil {
 		return nil, fmt.Errorf("teammates are to run in %s, which cannot be used: %w", cfg.Mode(), err)
 	}
 	d.onClose(d.remote.Close)
 	d.gate.Tether(d.remote)
-	return d.remote, d.probeRemote(ctx, cfg)
+	inherited := false
+	if _, err := d.remote.Reap(ctx, func(string) bool { inherited = true; return true }); err != nil || !inherited {
+		return d.remote, cmp.Or(err, d.probeRemote(ctx, cfg))
+	}
+
+	late := &unproven{remoteDriver: d.remote, tried: make(chan struct{})}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var proving sync.WaitGroup
+	proving.Go(func() {
+		late.prove(ctx, func(ctx context.Context) error { return d.probeRemote(ctx, d.config()) }, d.opts.Log)
+	})
+	d.onClose(func() error { cancel(); proving.Wait(); return nil })
+	return late, nil
 }
 
 func (d *Daemon) probeRemote(ctx context.Context, cfg *config.Config) error {
