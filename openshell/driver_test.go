@@ -27,7 +27,8 @@ func subject(t *testing.T, standIn openshelltest.Options, agent string) sandboxt
 	home.Mount(d)
 	must(t, d.Probe(t.Context(), sandboxtest.Limits))
 	return sandboxtest.Subject{
-		Driver: d, Gateway: home, Image: g.AddImage(t, "tools", agent), Leftovers: g.Leftovers, ForgetsOOM: true,
+		Driver: d, Gateway: home, Image: g.AddImage(t, "tools", agent), Leftovers: g.Leftovers,
+		HasShell: true, HidesOOM: true, UnboundedScratch: true,
 		Running: func(t testing.TB, attempt string) bool {
 			return slices.ContainsFunc(g.Sandboxes(t), func(s openshelltest.Sandbox) bool {
 				return s.Metadata.Labels[keyAttempt] == attempt && s.Status.Phase == "SANDBOX_PHASE_READY"

@@ -18,6 +18,7 @@ import (
 const (
 	envJail   = "TEST_JAIL"
 	proxyPort = "127.0.0.1:3128" // in a jail's own network
+	nobody    = 65532
 )
 
 // jail is what this test's binary makes of the new namespaces that it was started in.
@@ -50,6 +51,8 @@ func (j jail) enter() {
 	for c := uintptr(0); unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0) == nil; {
 		c++
 	}
+	// The host's root would own the files in /proc that the agent hides. For any other user this fails.
+	_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, nobody, nobody, nobody)
 	check(unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]))
 	check(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 

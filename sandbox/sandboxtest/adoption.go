@@ -152,7 +152,7 @@ func unseenFlood(t *testing.T, s Subject) {
 func unseenHog(t *testing.T, s Subject) {
 	spec := s.Spec("hold, then hog", "")
 	s.leave(t, spec)
-	want := sandbox.OutOfMemory
+	want := s.hogCause()
 	exit := s.finishUnseen(t, spec)
 	if s.ForgetsOOM && exit.Cause != want {
 		want = sandbox.Killed
@@ -165,7 +165,7 @@ func adoptedHog(t *testing.T, s Subject) {
 		s.leave(t, spec)
 		box := s.Adopt(t, spec)
 		s.Gateway.Release(spec.Attempt)
-		wantExit(t, Wait(t, box), 137, sandbox.OutOfMemory, "")
+		wantExit(t, Wait(t, box), 137, s.hogCause(), "")
 	})
 }
 

@@ -221,6 +221,9 @@ func (s Subject) wantUnharmed(t *testing.T, spec sandbox.Spec, box sandbox.Sandb
 }
 
 func noShell(t *testing.T, s Subject) {
+	if s.HasShell {
+		t.Skip("every image here has one")
+	}
 	spec := s.Workshop(t)
 	spec.Image = ""
 	wantFailure(t, s.Start(t, spec), script("true"), 127, "this image has no shell")

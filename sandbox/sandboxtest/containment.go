@@ -161,7 +161,7 @@ func hogDiesAlone(t *testing.T, s Subject) {
 		if got, err := box.Exec(t.Context(), itself("hog")); err == nil {
 			t.Errorf("got %+v from a sandbox that should have died", got)
 		}
-		wantExit(t, Wait(t, box), 137, sandbox.OutOfMemory, "")
+		wantExit(t, Wait(t, box), 137, s.hogCause(), "")
 		return
 	}
 	for range 2 {
@@ -188,7 +188,7 @@ func agentHogsToo(t *testing.T, s Subject) {
 		wantFailure(t, box, itself("hog"), 137, "")
 	}
 	s.Gateway.Release(spec.Attempt)
-	wantExit(t, Wait(t, box), 137, sandbox.OutOfMemory, "")
+	wantExit(t, Wait(t, box), 137, s.hogCause(), "")
 }
 
 func forksHarmNobody(t *testing.T, s Subject) {

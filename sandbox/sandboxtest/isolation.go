@@ -24,7 +24,7 @@ var isolationCases = []testCase{
 }
 
 func hogIsKilled(t *testing.T, s Subject) {
-	wantExit(t, s.Do(t, "hog", ""), 137, sandbox.OutOfMemory, "")
+	wantExit(t, s.Do(t, "hog", ""), 137, s.hogCause(), "")
 }
 
 func forksAreStopped(t *testing.T, s Subject) {

@@ -33,6 +33,9 @@ type Subject struct {
 	// reports Exec needs one.
 	Image string
 
+	// HasShell is for a runtime that needs a shell in the agent's own image.
+	HasShell bool
+
 	// Leftovers lists what the driver holds outside this process. It is nil for a
 	// driver that holds nothing there.
 	Leftovers func(testing.TB) []string
@@ -44,6 +47,10 @@ type Subject struct {
 	// ForgetsOOM is for a runtime that may not record a kill for memory, which a
 	// driver then knows of only if it was watching.
 	ForgetsOOM bool
+
+	// HidesOOM is for a runtime that gives only the exit code of an agent that was
+	// killed for memory.
+	HidesOOM bool
 
 	// OOMKillsAll is for a runtime that kills a whole sandbox once any of its
 	// processes is killed for memory, as Kubernetes does on cgroup v2.
@@ -177,6 +184,14 @@ func (s Subject) fewer(n int64) int64 {
 		return n / slowness
 	}
 	return n
+}
+
+// hogCause is how an agent that takes too much memory should be seen to end.
+func (s Subject) hogCause() sandbox.Cause {
+	if s.HidesOOM {
+		return sandbox.Killed
+	}
+	return sandbox.OutOfMemory
 }
 
 func (s Subject) wantNoLeftovers(t *testing.T) {
