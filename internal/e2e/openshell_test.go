@@ -71,7 +71,7 @@ func TestOpenShellSandboxesAreAdoptedAndThenDeleted(t *testing.T) {
 	s.up()
 	s.next().reply <- calls("exec_run", "command", []string{"cat", "log", "/tmp/kept"})
 	turn := s.next()
-	has(t, turn.results()[1], `"once\nscratch\n"`)
+	has(t, turn.results()[1], "once\nscratch")
 	is(t, s.sandbox(team, "w"), box)
 	turn.reply <- says("finished")
 	is(t, s.lead.result(team, "w").pick("status", "output", "files_changed"), "done finished 1")
