@@ -98,13 +98,13 @@ func givesReasons(g guest) {
 	absent, evicted := t.assign("shout", "absent"), t.assign("linger", "busybox")
 	got := absent.result()
 	is(g, "the reason with no image", got.Reason, "crashed")
-	has(g, got.Output, "image localhost/absent is not to be had")
+	has(g, got.Error, "image localhost/absent is not to be had")
 
 	evicted.lingers()
-	g.root("kubectl drain guest --force --pod-selector navra.teammate=linger; kubectl uncordon guest")
+	g.root("kubectl drain guest --force --delete-emptydir-data --pod-selector navra.teammate=linger; kubectl uncordon guest")
 	got = evicted.result()
 	is(g, "the reason after a drain", got.Reason, "lost")
-	has(g, got.Output, "it was evicted")
+	has(g, got.Error, "it was evicted")
 }
 
 func leavesNoPod(g guest) {
@@ -233,7 +233,7 @@ func (t team) assign(script, image string) member {
 	return member{t, script}
 }
 
-type result struct{ Status, Reason, Output string }
+type result struct{ Status, Reason, Output, Error string }
 
 func (m member) result() result {
 	m.Helper()
