@@ -68,7 +68,7 @@ var advice = map[string]string{
 	"filesystem": "check the OpenShell gateway for a global policy that replaces navrad's",
 	"network":    "check the OpenShell gateway for a global policy that replaces navrad's",
 	"privileges": "these are set by the OpenShell gateway's driver, which navrad cannot change",
-	"shield":     "use Linux 6.12 or later on the OpenShell gateway's host",
+	"shield":     "OpenShell lets no process add the seccomp filter that keeps a command from lowering the agent's limits",
 }
 
 // Driver is a sandbox.Driver, and the http.Handler that its sandboxes call.

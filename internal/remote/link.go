@@ -40,6 +40,7 @@ type link struct {
 	stopped  atomic.Bool
 	heard    atomic.Bool // since mind last looked
 
+	fenced    chan struct{} // closed once it may have its briefing
 	joined    chan struct{} // closed by the tether's first CallState, once the next two are set
 	commands  *runner.Client
 	workspace *workspace // nil if it has none
@@ -60,7 +61,7 @@ type link struct {
 func (d *Driver) newLink(attempt string, n note) *link {
 	l := &link{
 		driver: d, attempt: attempt, note: n,
-		joined: make(chan struct{}), done: make(chan struct{}), changed: make(chan struct{}),
+		fenced: make(chan struct{}), joined: make(chan struct{}), done: make(chan struct{}), changed: make(chan struct{}),
 		state: tether.State{Holder: rand.Text()}, calls: map[string]*call{},
 	}
 	l.life, l.abandon = context.WithCancelCause(context.Background())

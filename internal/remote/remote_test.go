@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"navrad/sandbox"
@@ -75,8 +76,9 @@ func open(t *testing.T, r *jails, gateway *sandboxtest.Gateway, options Options)
 	return d, sandboxtest.Subject{Driver: d, Gateway: gateway, Image: toolsImage, Leftovers: r.leftovers, Running: r.running}
 }
 
-// proxy takes one request on each connection, and passes on only those for the
-// gateway. It returns its socket, and the gateway's name behind it.
+// proxy passes on only requests for the gateway. Like OpenShell's it drops any second
+// request on a connection, with no warning. It returns its socket, and the gateway's
+// name behind it.
 func proxy(t *testing.T, gateway *sandboxtest.Gateway) (socket, url string) {
 	socket, name := filepath.Join(gateway.SocketDir, "proxy.sock"), fmt.Sprint("gateway.test:", gateway.Port)
 	l, err := net.Listen("unix", socket)
@@ -86,14 +88,18 @@ func proxy(t *testing.T, gateway *sandboxtest.Gateway) (socket, url string) {
 		Transport: &http.Transport{DisableKeepAlives: true},
 		ErrorLog:  log.New(io.Discard, "", 0),
 	}
+	type connKey struct{}
+	var used sync.Map
 	server := &httptest.Server{Listener: l, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Host != name {
+		if _, again := used.LoadOrStore(r.Context().Value(connKey{}), true); again {
+			panic(http.ErrAbortHandler)
+		} else if r.URL.Host != name {
 			w.WriteHeader(http.StatusForbidden)
 			return
 		}
 		forward.ServeHTTP(w, r)
 	})}}
-	server.Config.SetKeepAlivesEnabled(false)
+	server.Config.ConnContext = func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) }
 	server.Start()
 	t.Cleanup(func() {
 		server.CloseClientConnections()

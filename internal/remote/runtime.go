@@ -66,3 +66,9 @@ type Box interface {
 	// Delete kills the sandbox, and returns once nothing of it is left.
 	Delete(ctx context.Context) error
 }
+
+// LateFence is a Box whose network can still be open when its process starts.
+type LateFence interface {
+	// Fenced blocks until that is over, or ctx is. The sandbox gets no task before.
+	Fenced(ctx context.Context) error
+}

@@ -156,6 +156,11 @@ func (l *link) sendBrief(w http.ResponseWriter, r *http.Request) error {
 		}
 		return errors.New("the task is no longer kept")
 	}
+	select {
+	case <-l.fenced:
+	case <-r.Context().Done():
+		return errLater
+	}
 	brief := b.Brief
 	brief.Lifetime = time.Until(l.note.Deadline)
 	if b.canaries != nil {

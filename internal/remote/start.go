@@ -108,6 +108,11 @@ func (l *link) launch(caller context.Context, launch Launch) error {
 		return err
 	}
 	l.watch(box)
+	l.spawn(func() {
+		if late, ok := box.(LateFence); !ok || late.Fenced(ctx) == nil {
+			close(l.fenced)
+		}
+	})
 	select {
 	case <-l.joined:
 	case <-l.done:

@@ -54,6 +54,11 @@ func newHome(o Opening) (*home, error) {
 		TLSHandshakeTimeout: connectTime,
 		IdleConnTimeout:     PollTime,
 	}}
+	// OpenShell's proxy hangs up after each plain request, and does not say that it will.
+	if req, err := http.NewRequest(http.MethodGet, o.URL, nil); err == nil && req.URL.Scheme == "http" {
+		proxy, _ := http.ProxyFromEnvironment(req)
+		h.transport.DisableKeepAlives = proxy != nil
+	}
 	if len(o.CA) > 0 {
 		// A runtime that intercepts TLS adds its own authority to the image's.
 		roots, err := x509.SystemCertPool()

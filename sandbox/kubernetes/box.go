@@ -13,11 +13,14 @@ import (
 	"navrad/sandbox"
 )
 
+// fenceTime is how long a network plugin gets to act on a pod's address.
+const fenceTime = time.Second
+
 // box is one pod, and its Secret of the same name.
 type box struct {
 	cluster             *cluster
 	name, attempt, note string
-	ended, gone         chan struct{} // closed with the verdict, and when the pod is no more
+	placed, ended, gone chan struct{} // closed with its address, with the verdict, and when the pod is no more
 
 	// These are guarded by cluster.mu.
 	exists  bool // the API server has confirmed the pod
@@ -50,6 +53,20 @@ func (b *box) Ended(ctx context.Context) (sandbox.Exit, error) {
 	}
 }
 
+// Fenced waits out the time in which a network plugin that learns of pods from the
+// API server does not yet apply the NetworkPolicy to this one.
+func (b *box) Fenced(ctx context.Context) error {
+	select {
+	case <-b.placed:
+		select {
+		case <-time.After(fenceTime):
+		case <-ctx.Done():
+		}
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
 func (b *box) current() state {
 	b.cluster.mu.Lock()
 	defer b.cluster.mu.Unlock()
@@ -62,7 +79,10 @@ func (b *box) update(next state) {
 	if b.state.verdict == nil && next.verdict != nil {
 		close(b.ended)
 	}
-	next.verdict = cmp.Or(b.state.verdict, next.verdict)
+	if !b.state.placed && next.placed {
+		close(b.placed)
+	}
+	next.placed, next.verdict = b.state.placed || next.placed, cmp.Or(b.state.verdict, next.verdict)
 	b.state = next
 }
 

@@ -35,6 +35,7 @@ var disruptions = map[string]string{
 
 // state is all that is kept of a pod's status.
 type state struct {
+	placed  bool     // its address is published
 	pending string   // what keeps it from running
 	leaving string   // why the cluster is ending it
 	lost    bool     // its node may never report on it again
@@ -53,7 +54,7 @@ func failed(format string, args ...any) *verdict { return &verdict{err: fmt.Erro
 
 // read sums up a pod.
 func read(pod *corev1.Pod) state {
-	s := state{pending: pending(pod)}
+	s := state{placed: pod.Status.PodIP != "", pending: pending(pod)}
 	if pod.DeletionTimestamp != nil {
 		s.leaving = deleted
 	}

@@ -118,7 +118,7 @@ func (c *cluster) track(pod *corev1.Pod) *box {
 	if c.boxes[pod.Name] == nil {
 		c.boxes[pod.Name] = &box{
 			cluster: c, name: pod.Name, attempt: pod.Annotations[labelAttempt], note: pod.Annotations[annotationNote],
-			ended: make(chan struct{}), gone: make(chan struct{}),
+			placed: make(chan struct{}), ended: make(chan struct{}), gone: make(chan struct{}),
 		}
 	}
 	return c.boxes[pod.Name]
