@@ -47,11 +47,11 @@ test-kubernetes: ## a team in pods, on a cluster of one node under QEMU
 	scripts/guest --node build
 	NAVRA_TEST_NODE=1 go test -count=1 -timeout 40m -v -run Kubernetes ./internal/vmtest
 
-test-interop: ## the official Python and TypeScript MCP SDKs, and the conformance scenarios
-	NAVRA_TEST_INTEROP=1 go test -count=1 -timeout 10m -v ./internal/interop
+test-interop: setup ## the official Python and TypeScript MCP SDKs, and the conformance scenarios
+	NAVRA_TEST_CLIENTS=1 go test -count=1 -timeout 10m -v -run Interop ./internal/e2e
 
-test-dashboard: setup ## the dashboard in headless Chromium, against a live team
-	NAVRA_TEST_BROWSER=1 go test -count=1 -timeout 10m -v -run Browser ./internal/e2e
+test-dashboard: setup ## the dashboard in headless Chromium, against a live team; SCREENSHOTS is a folder
+	NAVRA_TEST_CLIENTS=1 go test -count=1 -timeout 10m -v -run Browser ./internal/e2e -screenshots '$(abspath $(SCREENSHOTS))'
 
 test-crash: setup ## 200 SIGKILLs under load; make test has a short one
 	NAVRA_CRASHES=200 go test -count=1 -timeout 1h -v -run ToSIGKILL ./internal/e2e

@@ -130,6 +130,15 @@ func (b *Board) Release(key string, seq int) (Entry, error) {
 	return e.Entry, nil
 }
 
+// Latest returns up to n entries, newest first, whatever their labels.
+func (b *Board) Latest(n int) []Entry {
+	entries := make([]Entry, 0, min(n, b.Len()))
+	for e := b.newest(); e != nil && len(entries) < n; e = e.older {
+		entries = append(entries, e.Entry)
+	}
+	return entries
+}
+
 // Keys returns, oldest first, those of the latest n keys that r may learn of,
 // and how many of them it may not.
 func (b *Board) Keys(r *ifc.Reader, n int) (keys []string, withheld int) {

@@ -16,8 +16,9 @@ func (c *cli) approve() *cobra.Command {
 	var d supervisor.Decision
 	cmd := &cobra.Command{
 		Use: "approve [RUN]", Short: "Approve or refuse a plan or a task; with no run, show what waits", Args: cobra.MaximumNArgs(1),
-		Long:    "Approve or refuse a plan or a task that waits for it. RUN is a run's id or its team's. With none, show all that waits.",
-		Example: "  navrad approve\n  navrad approve run-3\n  navrad approve run-3 --task deploy --reject --reason \"not on a Friday\"",
+		ValidArgsFunction: c.complete(waitingRuns),
+		Long:              "Approve or refuse a plan or a task that waits for it. RUN is a run's id or its team's. With none, show all that waits.",
+		Example:           "  navrad approve\n  navrad approve run-3\n  navrad approve run-3 --task deploy --reject --reason \"not on a Friday\"",
 		PreRunE: func(_ *cobra.Command, args []string) error {
 			switch d.Run = strings.Join(args, ""); {
 			case d.Run == "" && d != supervisor.Decision{}:

@@ -13,6 +13,7 @@ import (
 func (c *cli) audit() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "audit [TEAM]", Short: "Print the event log", Args: cobra.MaximumNArgs(1),
+		Example: "  navrad audit team-1\n  navrad audit --after 1200 --json", ValidArgsFunction: c.complete(teamIDs),
 		Long: "Print the event log: tokens, keys, grants, tool calls, refusals, attempts and releases. With --json, one object a line.",
 	}
 	after := cmd.Flags().Int64("after", 0, "start after this `SEQ`")

@@ -31,7 +31,10 @@ func (c *cli) backup() *cobra.Command {
 }
 
 func (c *cli) restore() *cobra.Command {
-	cmd := &cobra.Command{Use: "restore FILE", Short: "Make a backup the state of a daemon that is down", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use: "restore FILE", Short: "Make a backup the state of a daemon that is down", Args: cobra.ExactArgs(1),
+		Example: "  sudo navrad restore /var/backups/navra-2026-01-31.tar.gz",
+	}
 	force := cmd.Flags().Bool("force", false, "move the state that is there to a subfolder")
 	return c.query(cmd, func(in invocation) error {
 		file, err := os.Open(in.args[0])

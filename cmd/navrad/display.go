@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -26,8 +25,8 @@ type display struct {
 
 func newDisplay(p printer) *display { return &display{printer: p, said: map[string]string{}} }
 
-func terminalSize(w io.Writer) (size unix.Winsize, ok bool) {
-	file, ok := w.(*os.File)
+func terminalSize(stream any) (size unix.Winsize, ok bool) {
+	file, ok := stream.(*os.File)
 	if !ok {
 		return size, false
 	}

@@ -13,6 +13,7 @@ import (
 func (c *cli) doctor() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "doctor", Short: "Probe this host, and say how to fix what is wrong", Args: cobra.NoArgs,
+		Example: "  navrad doctor",
 		Long: "Probe this host, and say how to fix what is wrong. It changes nothing, and works with the daemon up or down. " +
 			"With the system's config it speaks of the service's user, whoever asks. The exit code is 1 if a check failed.",
 		// No action, since a config that does not load is a finding.

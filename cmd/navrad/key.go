@@ -33,7 +33,8 @@ func (c *cli) keyRotate() *cobra.Command {
 func (c *cli) keyRetire() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "retire", Short: "End the tokens of every key but the one that signs", Args: cobra.NoArgs,
-		Long: "End the tokens of every key but the one that signs. Teammates that started before the last rotation fail. It cannot be undone.",
+		Example: "  navrad key retire",
+		Long:    "End the tokens of every key but the one that signs. Teammates that started before the last rotation fail. It cannot be undone.",
 	}
 	return c.query(cmd, func(in invocation) error {
 		change, err := onState(in, admin.RetireKeys, struct{}{})
@@ -55,7 +56,10 @@ func (in invocation) showKeyChange(change leads.KeyChange) error {
 }
 
 func (c *cli) keyList() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the keys whose tokens work, newest first", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use: "list", Short: "List the keys whose tokens work, newest first", Args: cobra.NoArgs,
+		Example: "  navrad key list",
+	}
 	return c.query(cmd, func(in invocation) error {
 		keys, err := onState(in, admin.ListKeys, struct{}{})
 		if err != nil {

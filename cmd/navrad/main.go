@@ -45,14 +45,24 @@ func main() {
 
 func newRoot() *cobra.Command {
 	c := new(cli)
-	root := group("navrad", "Run teams of sandboxed agents for a lead that need not trust them",
-		c.serve(), c.reload(), c.stop(), c.run(), c.setup(), c.doctor(),
-		group("token", "Manage the tokens that leads connect with", c.tokenCreate(), c.tokenList(), c.tokenRevoke(), c.tokenInspect(), c.tokenReissue()),
-		c.key(), c.backup(), c.restore(),
+	cobra.EnableCommandSorting = false
+	root := group("navrad", "Run teams of sandboxed agents for a lead that need not trust them")
+	root.Example = "  navrad run \"Find the errors that are dropped in token/\"\n  navrad serve &\n  navrad connect claude-code\n  navrad dashboard"
+	section := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+		}
+		root.AddCommand(commands...)
+	}
+	section("Give teams work", c.run(), c.connect(), c.stdio())
+	section("Watch and steer them", c.dashboard(), c.ps(), c.logs(), c.signal(), c.approve(), c.stop())
+	section("Take their results", c.result(), c.release(), c.diff(), c.apply())
+	section("Run the daemon", c.serve(), c.setup(), c.doctor(), c.reload(),
 		group("config", "Work with config.toml", c.configCheck()),
 		group("image", "Manage the agent's container image", c.imageBuild()),
-		c.approve(), c.diff(), c.apply(), c.result(), c.release(), c.logs(), c.audit(),
-	)
+		group("token", "Manage the tokens that leads connect with", c.tokenCreate(), c.tokenList(), c.tokenRevoke(), c.tokenInspect(), c.tokenReissue()),
+		c.key(), c.audit(), c.backup(), c.restore())
 	root.Version, root.SilenceErrors, root.SilenceUsage = version, true, true
 	root.PersistentFlags().StringVar(&c.configPath, "config", "",
 		"the config `FILE` [$NAVRA_CONFIG, $XDG_CONFIG_HOME/navra/config.toml, /etc/navra/config.toml]")

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"navrad/internal/admin"
-	"navrad/internal/store"
 	"navrad/internal/supervisor"
 )
 
@@ -45,8 +44,9 @@ func targetOf(cmd *cobra.Command, entries bool) *supervisor.Target {
 func (c *cli) result() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "result {RUN | TEAM [TEAMMATE]}", Short: "Read a run, a result or a blackboard entry, whatever its label", Args: cobra.RangeArgs(1, 2),
-		Long:    "Read a run, a result or a blackboard entry, whatever its label. With only a team, list its teammates and keys. Each read is audited.",
-		Example: "  navrad result run-1\n  navrad result team-1 security\n  navrad result team-1 --key auth-findings",
+		ValidArgsFunction: c.complete(teamOrRunIDs, teammateNames),
+		Long:              "Read a run, a result or a blackboard entry, whatever its label. With only a team, list its teammates and keys. Each read is audited.",
+		Example:           "  navrad result run-1\n  navrad result team-1 security\n  navrad result team-1 --key auth-findings",
 	}
 	target := targetOf(cmd, true)
 	return c.query(cmd, func(in invocation) error {
@@ -89,6 +89,7 @@ func describeTeam(s *supervisor.Status) string {
 func (c *cli) release() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "release {RUN | TEAM [TEAMMATE]}", Short: "Let a lead of any clearance read one run, result or blackboard entry", Args: cobra.RangeArgs(1, 2),
+		ValidArgsFunction: c.complete(teamOrRunIDs, teammateNames),
 		Long: "Let a lead of any clearance read one run, result or blackboard entry. Read it first with navrad result, " +
 			"and give --attempt or --seq to be sure of releasing what you read. It is audited, and cannot be undone.",
 		Example: "  navrad release team-1 security --attempt 1\n  navrad release team-1 --key auth-findings --seq 4",
@@ -101,35 +102,4 @@ func (c *cli) release() *cobra.Command {
 		}
 		return in.show(released, fmt.Sprintf("released from %s: %s", released.Team, released))
 	})
-}
-
-func (c *cli) logs() *cobra.Command {
-	cmd := &cobra.Command{Use: "logs TEAM TEAMMATE", Short: "Print an attempt's transcript", Args: cobra.ExactArgs(2)}
-	target := targetOf(cmd, false)
-	return c.query(cmd, func(in invocation) error {
-		turns, err := admin.Transcript.Call(in.ctx, in.adminSocket(), *target)
-		if err != nil {
-			return err
-		}
-		return in.show(turns, describeTranscript(turns))
-	})
-}
-
-func describeTranscript(turns []store.Turn) string {
-	var text strings.Builder
-	section := func(heading, body string) { fmt.Fprintf(&text, "%s\n%s\n", heading, indented(body)) }
-	for _, turn := range turns {
-		for _, m := range turn.Sent {
-			section(fmt.Sprintf("%.20q", m.Role), m.Content)
-		}
-		reply := []string{turn.Reply.Content}
-		for _, call := range turn.Reply.ToolCalls {
-			reply = append(reply, "-> "+call.Function.Name+" "+call.Function.Arguments)
-		}
-		if turn.Error != "" {
-			reply = append(reply, "failed: "+turn.Error)
-		}
-		section(fmt.Sprintf("%s, %d tokens, %d ms", turn.Model, turn.Usage.TotalTokens, turn.LatencyMS), strings.Join(reply, "\n"))
-	}
-	return text.String()
 }

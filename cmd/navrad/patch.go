@@ -57,8 +57,9 @@ func fetchPatch(in invocation, q store.PatchQuery) (supervisor.Diff, error) {
 func (c *cli) diff() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "diff", Short: "Print a teammate's patch, or a run's combined one",
-		Long:    "Print a teammate's patch, or a run's combined one, in a form that git apply takes. It works with the daemon up or down.",
-		Example: "  navrad diff run-1\n  navrad diff run-1 --task fix\n  navrad diff team-1 coder | git apply --stat",
+		ValidArgsFunction: c.complete(teamOrRunIDs, teammateNames),
+		Long:              "Print a teammate's patch, or a run's combined one, in a form that git apply takes. It works with the daemon up or down.",
+		Example:           "  navrad diff run-1\n  navrad diff run-1 --task fix\n  navrad diff team-1 coder | git apply --stat",
 	}
 	q := patchOf(cmd)
 	return c.query(cmd, func(in invocation) error {
@@ -80,8 +81,9 @@ func (c *cli) diff() *cobra.Command {
 func (c *cli) apply() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "apply", Short: "Apply a patch to the team's workspace, all or nothing",
-		Long:    "Apply a teammate's patch, or a run's combined one, to the team's workspace. If any file conflicts, all are named and none is changed. Nothing is committed.",
-		Example: "  navrad apply run-1 --check\n  navrad apply team-1 coder",
+		ValidArgsFunction: c.complete(teamOrRunIDs, teammateNames),
+		Long:              "Apply a teammate's patch, or a run's combined one, to the team's workspace. If any file conflicts, all are named and none is changed. Nothing is committed.",
+		Example:           "  navrad apply run-1 --check\n  navrad apply team-1 coder",
 	}
 	q := patchOf(cmd)
 	dir := cmd.Flags().String("dir", "", "apply it to this `FOLDER` [the team's workspace]")

@@ -34,16 +34,7 @@ func (p printer) encode(v any) error {
 	if err != nil {
 		return err
 	}
-	// JSON leaves DEL, the C1 controls and the bidirectional ones unescaped.
-	var safe strings.Builder
-	for _, r := range string(data) {
-		if r > '~' && clip.Printable(string(r)) != string(r) {
-			fmt.Fprintf(&safe, `\u%04x`, r)
-		} else {
-			safe.WriteRune(r)
-		}
-	}
-	_, err = fmt.Fprintln(p.out, safe.String())
+	_, err = fmt.Fprintln(p.out, clip.PrintableJSON(string(data)))
 	return err
 }
 

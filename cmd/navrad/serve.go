@@ -31,7 +31,10 @@ func newLogger(w io.Writer, level zapcore.Level) *zap.Logger {
 }
 
 func (c *cli) serve() *cobra.Command {
-	cmd := &cobra.Command{Use: "serve", Short: "Run the daemon", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Run the daemon", Args: cobra.NoArgs,
+		Example: "  navrad serve\n  navrad serve --tcp 127.0.0.1:0 --script examples/script.yaml",
+	}
 	tcp := cmd.Flags().String("tcp", "", "listen on `HOST:PORT` in place of server.tcp; port 0 picks a free one")
 	script := cmd.Flags().String("script", "", "replace the configured models with a scripted one that replays `FILE`")
 	return c.action(cmd, func(in invocation) error {
@@ -105,7 +108,10 @@ func useScript(cfg *config.Config, file string) {
 }
 
 func (c *cli) configCheck() *cobra.Command {
-	cmd := &cobra.Command{Use: "check", Short: "Check the config, and the keys, scripts, personas, flows and teams that it names", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use: "check", Short: "Check the config, and the keys, scripts, personas, flows and teams that it names", Args: cobra.NoArgs,
+		Example: "  navrad config check --config config.toml",
+	}
 	return c.query(cmd, func(in invocation) error {
 		parts, err := daemon.Load(in.cfg, daemon.Options{Getenv: os.Getenv, Log: zap.NewNop()})
 		if err != nil {
@@ -126,7 +132,10 @@ func (c *cli) configCheck() *cobra.Command {
 }
 
 func (c *cli) imageBuild() *cobra.Command {
-	cmd := &cobra.Command{Use: "build", Short: "Build server.agent_image from the static navra-agent, with no registry", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use: "build", Short: "Build server.agent_image from the static navra-agent, with no registry", Args: cobra.NoArgs,
+		Example: "  navrad image build",
+	}
 	agent := cmd.Flags().String("agent", "", "the navra-agent `FILE`, which an upgrade then leaves in place [the one beside navrad, else on PATH]")
 	return c.query(cmd, func(in invocation) (err error) {
 		pinned := *agent != ""

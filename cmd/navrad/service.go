@@ -19,7 +19,8 @@ import (
 func (c *cli) reload() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "reload", Short: "Have the daemon read its config again", Args: cobra.NoArgs,
-		Long: "Have the daemon read its config again, as SIGHUP does, and apply it to new attempts. A bad file is refused, and the old one stays.",
+		Example: "  navrad config check && navrad reload",
+		Long:    "Have the daemon read its config again, as SIGHUP does, and apply it to new attempts. A bad file is refused, and the old one stays.",
 	}
 	return c.query(cmd, func(in invocation) error {
 		done, err := admin.Reload.Call(in.ctx, in.adminSocket(), struct{}{})
@@ -39,6 +40,7 @@ func (c *cli) reload() *cobra.Command {
 func (c *cli) stop() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "stop {TEAM | --all}", Short: "Shut down a team, or all of them", Args: cobra.MaximumNArgs(1),
+		ValidArgsFunction: c.complete(teamIDs),
 		Long: "Shut down a team, or all of them, and wait until their sandboxes are gone. Each gets server.shutdown_grace_secs. " +
 			"--all works with the daemon down too, on the sandboxes that it left running.",
 		Example: "  navrad stop team-3\n  navrad stop --all",

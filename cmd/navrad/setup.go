@@ -13,6 +13,7 @@ func (c *cli) setup() *cobra.Command {
 	var opts setup.Options
 	cmd := &cobra.Command{
 		Use: "setup", Short: "Prepare this host, and start navrad as a service", Args: cobra.NoArgs,
+		Example: "  sudo navrad setup > lead.token",
 		Long: "Prepare this host, and start navrad as a service: under sudo for the user navra, and otherwise for your own. " +
 			"It says what it changes, and is safe to repeat. The first time, it prints a lead token.",
 		PreRunE: func(*cobra.Command, []string) error {

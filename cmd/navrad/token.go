@@ -49,7 +49,8 @@ func (c *cli) tokenCreate() *cobra.Command {
 func (c *cli) tokenReissue() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "reissue NAME|ID", Short: "Print a lead token again, under the current key", Args: cobra.ExactArgs(1),
-		Long: "Print a lead token again, under the current key. It keeps its id, its teams and its expiry. The earlier copy works until its key is retired.",
+		Example: "  navrad token reissue claude-code",
+		Long:    "Print a lead token again, under the current key. It keeps its id, its teams and its expiry. The earlier copy works until its key is retired.",
 	}
 	return c.query(cmd, func(in invocation) error {
 		text, err := onState(in, admin.ReissueToken, in.args[0])
@@ -61,7 +62,10 @@ func (c *cli) tokenReissue() *cobra.Command {
 }
 
 func (c *cli) tokenList() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List lead tokens", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use: "list", Short: "List lead tokens", Args: cobra.NoArgs,
+		Example: "  navrad token list",
+	}
 	return c.query(cmd, func(in invocation) error {
 		all, err := onState(in, admin.ListTokens, struct{}{})
 		if err != nil {
@@ -94,6 +98,7 @@ func (in invocation) showLeads(all []store.Lead) error {
 func (c *cli) tokenRevoke() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "revoke NAME|ID", Short: "End a lead token, or all with that name, and shut down its teams", Args: cobra.ExactArgs(1),
+		Example: "  navrad token revoke claude-code",
 	}
 	return c.query(cmd, func(in invocation) error {
 		revoked, err := onState(in, admin.RevokeToken, in.args[0])
@@ -113,7 +118,8 @@ func (c *cli) tokenRevoke() *cobra.Command {
 func (c *cli) tokenInspect() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "inspect [TOKEN]", Short: "Verify a token and show what it grants", Args: cobra.MaximumNArgs(1),
-		Long: "Verify a token and show what it grants. With no TOKEN, or -, it is read from stdin, where other users cannot see it.",
+		Example: "  navrad token inspect < lead.token",
+		Long:    "Verify a token and show what it grants. With no TOKEN, or -, it is read from stdin, where other users cannot see it.",
 	}
 	return c.query(cmd, func(in invocation) error {
 		text := strings.Join(in.args, "")

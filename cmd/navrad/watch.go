@@ -50,10 +50,10 @@ func (w *watcher) follow(started supervisor.Flow) (seen supervisor.Sighting, err
 			_, err = admin.Stop.Call(ctx, w.host.socket, started.TeamID)
 		}
 		// The run outlives a restart of the daemon, so this does too.
-		switch away := errors.Is(err, admin.ErrDown) || errors.Is(err, admin.ErrInterrupted); {
+		switch {
 		case err == nil:
 			reached = time.Now()
-		case !away:
+		case !isAway(err):
 			return seen, err
 		case stopped || time.Since(reached) > restartPatience:
 			return seen, fmt.Errorf("the daemon has stopped: %s carries on when it is back, and navrad result %[1]s shows it", started.FlowID)
@@ -63,6 +63,10 @@ func (w *watcher) follow(started supervisor.Flow) (seen supervisor.Sighting, err
 		}
 	}
 	return seen, nil
+}
+
+func isAway(err error) bool {
+	return errors.Is(err, admin.ErrDown) || errors.Is(err, admin.ErrInterrupted)
 }
 
 // step shows where the run stands, and deals with what waits for approval.

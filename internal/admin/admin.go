@@ -32,12 +32,16 @@ type Verb[In, Out any] string
 
 // The verbs.
 const (
-	Inspect    Verb[supervisor.Target, supervisor.Inspection] = "/inspect"
-	Transcript Verb[supervisor.Target, []store.Turn]          = "/transcript"
-	Release    Verb[supervisor.Target, supervisor.Target]     = "/release"
-	Retire     Verb[string, struct{}]                         = "/retire" // a revoked lead token's ID
+	Inspect    Verb[supervisor.Target, supervisor.Inspection]            = "/inspect"
+	Transcript Verb[supervisor.TranscriptRequest, supervisor.Transcript] = "/transcript"
+	Survey     Verb[supervisor.SurveyRequest, supervisor.Survey]         = "/survey"
+	CloseUp    Verb[supervisor.CloseUpRequest, supervisor.CloseUp]       = "/close-up"
+	Signal     Verb[supervisor.Order, supervisor.Signalled]              = "/signal"
+	Release    Verb[supervisor.Target, supervisor.Target]                = "/release"
+	Retire     Verb[string, struct{}]                                    = "/retire" // a revoked lead token's ID
 
 	Transient Verb[struct{}, bool]                               = "/transient" // whether the daemon lives for one job
+	Address   Verb[struct{}, string]                             = "/address"   // Parts.URL
 	Launch    Verb[tools.Order, supervisor.Flow]                 = "/launch"
 	Watch     Verb[supervisor.WatchRequest, supervisor.Sighting] = "/watch"
 	Pending   Verb[struct{}, []supervisor.Pending]               = "/pending"
@@ -47,7 +51,7 @@ const (
 	Reload    Verb[struct{}, Reloaded]                           = "/reload"
 	Diff      Verb[store.PatchQuery, supervisor.Diff]            = "/diff"
 	Models    Verb[struct{}, []supervisor.ModelCard]             = "/models"
-	Login     Verb[struct{}, string]                             = "/login" // a one-time link to the dashboard
+	Login     Verb[struct{}, string]                             = "/login" // the path of a one-time link to the dashboard
 )
 
 // Reloaded is what came of a reload that was accepted.
@@ -63,6 +67,7 @@ type Parts struct {
 	Door       func() *tools.Door // as it now stands
 	Reload     func(context.Context) (Reloaded, error)
 	Login      func(context.Context) (string, error)
+	URL        string // where leads are served, with no path
 	Transient  bool
 }
 
@@ -71,9 +76,13 @@ func Handler(p Parts) http.Handler {
 	mux, sup := http.NewServeMux(), p.Supervisor
 	Inspect.serve(mux, sup.Inspect)
 	Transcript.serve(mux, sup.Transcript)
+	Survey.serve(mux, sup.Survey)
+	CloseUp.serve(mux, sup.CloseUp)
+	Signal.serve(mux, sup.Signal)
 	Release.serve(mux, sup.Release)
 	Retire.serve(mux, func(ctx context.Context, lead string) (struct{}, error) { return struct{}{}, sup.Retire(ctx, lead) })
 	Transient.serve(mux, func(context.Context, struct{}) (bool, error) { return p.Transient, nil })
+	Address.serve(mux, func(context.Context, struct{}) (string, error) { return p.URL, nil })
 	Launch.serve(mux, func(ctx context.Context, order tools.Order) (supervisor.Flow, error) {
 		return p.Door().Launch(ctx, order)
 	})

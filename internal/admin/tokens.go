@@ -2,7 +2,10 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"slices"
+	"sync"
 
 	"navrad/internal/leads"
 	"navrad/internal/store"
@@ -60,11 +63,38 @@ var (
 	})
 )
 
+// KeptToken returns the newest active lead token of a name, signed again, so that
+// its holder need not store it. It makes one only if the name has never had any:
+// a revocation or an expiry stands.
+const KeptToken Verb[string, string] = "/token/kept"
+
+func keeper(r leads.Registry) func(context.Context, string) (string, error) {
+	var mu sync.Mutex // so that clients which start together get one token
+	return func(ctx context.Context, name string) (string, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		all, err := r.Store.Leads(ctx)
+		if err != nil {
+			return "", err
+		}
+		if all = slices.DeleteFunc(all, func(lead store.Lead) bool { return lead.Subject != name }); len(all) == 0 {
+			return r.Create(ctx, token.Claims{Subject: name})
+		}
+		for _, lead := range slices.Backward(all) {
+			if leads.Status(lead) == leads.Active {
+				return r.Reissue(ctx, lead.ID)
+			}
+		}
+		return "", fmt.Errorf("the lead token %q is %s: to let that lead in again, run navrad token create %[1]q", name, leads.Status(all[len(all)-1]))
+	}
+}
+
 func stateVerb[In, Out any](path string, do func(leads.Registry, context.Context, In) (Out, error)) StateVerb[In, Out] {
 	return StateVerb[In, Out]{Verb[In, Out](path), do}
 }
 
 func serveTokens(mux *http.ServeMux, registry leads.Registry) {
+	KeptToken.serve(mux, keeper(registry))
 	CreateToken.serveOn(mux, registry)
 	RevokeToken.serveOn(mux, registry)
 	ReissueToken.serveOn(mux, registry)

@@ -46,9 +46,28 @@ func Marked(s string, n int) string {
 // tabs stay.
 func Printable(s string) string {
 	return strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+		if obeyed(r) {
 			return utf8.RuneError
 		}
 		return r
 	}, strings.ReplaceAll(s, "\r\n", "\n"))
+}
+
+// PrintableJSON is Printable for compact JSON, whose value it keeps. JSON itself
+// leaves DEL, the C1 controls and the bidirectional ones unescaped.
+func PrintableJSON(s string) string {
+	var safe strings.Builder
+	safe.Grow(len(s))
+	for _, r := range s {
+		if obeyed(r) {
+			fmt.Fprintf(&safe, `\u%04x`, r)
+		} else {
+			safe.WriteRune(r)
+		}
+	}
+	return safe.String()
+}
+
+func obeyed(r rune) bool {
+	return r != '\n' && r != '\t' && unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Bidi_Control, r)
 }

@@ -11,8 +11,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"navrad/internal/admin"
 	"navrad/internal/certs"
 	"navrad/internal/config"
+	"navrad/internal/dashboard"
 	"navrad/internal/gateway"
 	"navrad/internal/leads"
 	"navrad/internal/metrics"
@@ -55,15 +57,16 @@ type Daemon struct {
 	// Supervisor is for a program that has the daemon in its own process.
 	Supervisor *supervisor.Supervisor
 
-	opts     Options
-	state    StateDir
-	registry leads.Registry
-	metrics  *metrics.Set
-	gate     gateway.Gateway
-	engine   *podman.Engine // nil unless teammates run in Podman
-	remote   remoteDriver   // nil unless they run in OpenShell or Kubernetes
-	tls      *certs.Pair
-	door     atomic.Pointer[tools.Door]
+	opts      Options
+	state     StateDir
+	registry  leads.Registry
+	metrics   *metrics.Set
+	gate      gateway.Gateway
+	dashboard dashboard.Dashboard
+	engine    *podman.Engine // nil unless teammates run in Podman
+	remote    remoteDriver   // nil unless they run in OpenShell or Kubernetes
+	tls       *certs.Pair
+	door      atomic.Pointer[tools.Door]
 
 	reloading sync.Mutex // one reload at a time, and none after Close; guards parts
 	parts     Parts
@@ -137,13 +140,24 @@ func (d *Daemon) start(ctx context.Context, cfg *config.Config) (err error) {
 		Supervisor: d.Supervisor, Store: d.registry.Store, Metrics: d.metrics,
 		Personas: d.parts.Personas, Recipes: d.parts.Recipes, Upstream: servers,
 	}))
-	d.gate.Open(gateway.Parts{Leads: d.registry, Supervisor: d.Supervisor, Door: d.Door, Metrics: d.metrics, Version: d.opts.Version, Log: log})
-	if err := d.listenForOperator(cfg.Server); err != nil {
+	verbs := admin.Handler(admin.Parts{
+		Supervisor: d.Supervisor, Leads: d.registry, Door: d.Door, Reload: d.Reload, Login: d.login, URL: d.URL(), Transient: d.opts.Transient,
+	})
+	d.gate.Open(gateway.Parts{
+		Leads: d.registry, Supervisor: d.Supervisor, Door: d.Door, Dashboard: d.dashboard.Handler(verbs),
+		Metrics: d.metrics, Version: d.opts.Version, Log: log,
+	})
+	if err := d.listenForOperator(cfg.Server, verbs); err != nil {
 		return err
 	}
 	log.Info("ready", zap.String("mcp", d.URL()+"/mcp"), zap.String("mode", isolation.Mode),
 		zap.String("state", string(d.state)), zap.Strings("workspace", cfg.Workspace.Roots))
 	return nil
+}
+
+func (d *Daemon) login(context.Context) (string, error) {
+	d.registry.Store.Write(operatorEvent("dashboard.link", ""))
+	return d.dashboard.Link(), nil
 }
 
 func (d *Daemon) warn(parts Parts) {

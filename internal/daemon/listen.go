@@ -12,7 +12,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"navrad/internal/admin"
 	"navrad/internal/certs"
 	"navrad/internal/config"
 	"navrad/internal/leads"
@@ -67,7 +66,7 @@ func AdminSocket(server config.Server) string {
 	return StateDir(server.StateDir).AdminSocket()
 }
 
-func (d *Daemon) listenForOperator(server config.Server) error {
+func (d *Daemon) listenForOperator(server config.Server, verbs http.Handler) error {
 	mode := fs.FileMode(0o600)
 	if server.AdminSocket != "" {
 		mode = 0o660
@@ -76,9 +75,7 @@ func (d *Daemon) listenForOperator(server config.Server) error {
 	if err != nil {
 		return err
 	}
-	d.serve(socket, admin.Handler(admin.Parts{
-		Supervisor: d.Supervisor, Leads: d.registry, Door: d.Door, Reload: d.Reload, Transient: d.opts.Transient,
-	}))
+	d.serve(socket, verbs)
 	return nil
 }
 

@@ -131,16 +131,19 @@ type turn struct {
 // directed is a scripted model that the test answers call by call.
 func directed(t testing.TB) (*scriptedModel, <-chan turn) {
 	turns := make(chan turn, 100)
-	return script(t, func(req request) reply {
-		answer := make(chan reply, 1)
-		turns <- turn{req, answer}
-		select {
-		case r := <-answer:
-			return r
-		case <-req.ctx.Done():
-			return reply{status: http.StatusGone}
-		}
-	}), turns
+	return script(t, func(req request) reply { return held(turns, req) }), turns
+}
+
+// held passes a call to the test, and waits for its answer.
+func held(turns chan<- turn, req request) reply {
+	answer := make(chan reply, 1)
+	turns <- turn{req, answer}
+	select {
+	case r := <-answer:
+		return r
+	case <-req.ctx.Done():
+		return reply{status: http.StatusGone}
+	}
 }
 
 // as returns m's section of a config.

@@ -1,6 +1,6 @@
 // Package gateway is the daemon's HTTP face, the same for leads and sandboxes:
 // /mcp, /v1, /healthz and /metrics. Nothing is served without a live token but
-// /healthz, /metrics on loopback, and the tethers, which have keys of their own.
+// /healthz, /metrics on loopback, and /ui and the tethers, which have keys of their own.
 package gateway
 
 import (
@@ -32,7 +32,7 @@ type Parts struct {
 	Leads      leads.Registry
 	Supervisor *supervisor.Supervisor
 	Door       func() *tools.Door // as it now stands
-	Dashboard  http.Handler       // for /ui, with a login of its own; nil for none
+	Dashboard  http.Handler       // for /ui, with a login of its own
 	Metrics    *metrics.Set
 	Version    string
 	Log        *zap.Logger
@@ -59,10 +59,7 @@ func (g *Gateway) Open(p Parts) {
 	mux.Handle("POST /v1/chat/completions", guard.around(http.HandlerFunc(p.complete)))
 	mux.Handle("POST /v1"+assignment.ReportPath, guard.around(http.HandlerFunc(p.report)))
 	mux.Handle("GET /metrics", guard.metrics())
-	if p.Dashboard != nil {
-		mux.Handle("/ui", p.Dashboard)
-		mux.Handle("/ui/", p.Dashboard)
-	}
+	mux.Handle("/ui/", p.Dashboard)
 	g.routes.Store(mux)
 }
 

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -39,7 +40,8 @@ func (p Parts) mcp() http.Handler {
 	// Containers know the daemon by another host name. The token and the Origin
 	// check stand in for the library's guard against DNS rebinding.
 	return server.NewStreamableHTTPServer(s,
-		server.WithStateLess(true), server.WithDisableStreaming(true), server.WithDisableLocalhostProtection(true))
+		server.WithStateLess(true), server.WithDisableStreaming(true), server.WithDisableLocalhostProtection(true),
+		server.WithStreamableHTTPLogger(slog.New(slog.DiscardHandler)))
 }
 
 func (p Parts) callTool(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {

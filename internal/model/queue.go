@@ -12,8 +12,10 @@ import (
 
 // Queue is the state of one model's slots, across reloads.
 type Queue struct {
-	Model                   string
-	Parallel, Busy, Waiting int
+	Model    string `json:"model"`
+	Parallel int    `json:"parallel"`
+	Busy     int    `json:"busy"`
+	Waiting  int    `json:"waiting"`
 }
 
 // Queues returns the queue of each model, sorted by name.

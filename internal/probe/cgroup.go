@@ -39,25 +39,6 @@ func MemoryGroup(pid int) string {
 	return ""
 }
 
-// OOMKills returns how many processes of the caller's memory cgroup the kernel
-// has killed for memory, or 0 if that cannot be read.
-func OOMKills() int64 { return cgroupsOf(os.DirFS("/"), "self").oomKills() }
-
-func (c cgroups) oomKills() int64 {
-	dirs := c.dirs("memory")
-	if len(dirs) == 0 {
-		return 0
-	}
-	for _, file := range []string{"memory.events", "memory.oom_control"} {
-		words := c.words(dirs[0], file)
-		if i := slices.Index(words, "oom_kill"); i >= 0 && i+1 < len(words) {
-			kills, _ := strconv.ParseInt(words[i+1], 10, 64)
-			return kills
-		}
-	}
-	return 0
-}
-
 // cgroups reads the control groups of a process. What cannot be read counts as
 // no limit.
 type cgroups struct {

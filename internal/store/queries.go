@@ -107,9 +107,9 @@ func (s *Store) Text(id AttemptID, kind TextKind) (string, error) {
 	return body, err
 }
 
-// Transcript returns an attempt's model calls, in order.
-func (s *Store) Transcript(ctx context.Context, id AttemptID) ([]Turn, error) {
-	return all[Turn](ctx, s, `SELECT data FROM turns WHERE member = ? AND number = ? ORDER BY seq`, id.Member, id.Number)
+// Transcript returns an attempt's model calls, in order, without the first skip.
+func (s *Store) Transcript(ctx context.Context, id AttemptID, skip int) ([]Turn, error) {
+	return all[Turn](ctx, s, `SELECT data FROM turns WHERE member = ? AND number = ? ORDER BY seq LIMIT -1 OFFSET ?`, id.Member, id.Number, skip)
 }
 
 // Entry returns a blackboard entry, its value and label read together.

@@ -246,6 +246,7 @@ type Turn struct {
 	Sent      []chat.Message `json:"sent,omitempty"` // what was new since the last reply
 	Reply     chat.Message   `json:"reply,omitzero"`
 	Usage     chat.Usage     `json:"usage"`
+	QueuedMS  int64          `json:"queued_ms,omitempty"` // before LatencyMS, which ends at At
 	LatencyMS int64          `json:"latency_ms"`
 	Error     string         `json:"error,omitempty"`
 }

@@ -83,7 +83,7 @@ func (s *Supervisor) adopt(alive context.Context, a *attempt) (sandbox.Sandbox, 
 func (s *Supervisor) recollect(ctx, alive context.Context, a *attempt) error {
 	db := s.opts.Store
 	task, taskErr := db.Text(a.AttemptID, store.Task)
-	turns, turnsErr := db.Transcript(ctx, a.AttemptID)
+	turns, turnsErr := db.Transcript(ctx, a.AttemptID, 0)
 	findings, findingsErr := db.Text(a.AttemptID, store.Output)
 	patience, cancel := context.WithCancel(alive)
 	defer cancel()

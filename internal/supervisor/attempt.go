@@ -81,7 +81,7 @@ type attempt struct {
 	bias       float64 // how far its last prompt exceeded the estimate, as a ratio
 	fault      string  // why its last model call was of no use
 
-	calledAt time.Time // when its latest model call was let through
+	askedAt, calledAt time.Time // when that call came, and when it was let through
 
 	conversation []chat.Message // as far as the gateway has seen it
 	progress     progress

@@ -8,6 +8,7 @@ import (
 	"navrad/blackboard"
 	"navrad/ifc"
 	"navrad/internal/limits"
+	"navrad/internal/shell"
 	"navrad/internal/store"
 )
 
@@ -79,7 +80,7 @@ func (c *Call) Read(ctx context.Context, key string) (Entry, error) {
 	case err != nil:
 		return Entry{}, err
 	case !e.ShownTo(c.Reader):
-		return Entry{}, c.Withheld("This entry", e.Label, t.id, "--key="+shellWord(key), fmt.Sprintf("--seq=%d", e.Seq))
+		return Entry{}, c.Withheld("This entry", e.Label, t.id, "--key="+shell.Join(key), fmt.Sprintf("--seq=%d", e.Seq))
 	}
 	return Entry{Notification: notification(e.Entry), Value: e.Value, Label: e.Label, Released: e.Released}, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/patch"
+	"navrad/internal/shell"
 	"navrad/internal/store"
 	"navrad/supervisor/taskboard"
 )
@@ -57,13 +58,13 @@ func (c *Call) withheldPatch(label ifc.Label, q store.PatchQuery) error {
 func Operands(q store.PatchQuery) string {
 	words := []string{q.Of}
 	if q.Teammate != "" {
-		words = append(words, shellWord(q.Teammate))
+		words = append(words, shell.Join(q.Teammate))
 	}
 	if q.Attempt > 0 {
 		words = append(words, fmt.Sprintf("--attempt=%d", q.Attempt))
 	}
 	if q.Task != "" {
-		words = append(words, "--task="+shellWord(q.Task))
+		words = append(words, "--task="+shell.Join(q.Task))
 	}
 	return strings.Join(words, " ")
 }
@@ -120,7 +121,7 @@ func diffOf(record store.Patch, text store.PatchText) (Diff, error) {
 		record.Notes = append(record.Notes, "its author may still be at work")
 	}
 	if top, sub := repositoryAbove(record.Workspace); sub != "" && len(files) > 0 {
-		record.Notes = append(record.Notes, fmt.Sprintf("the workspace is part of the git repository %s, where git apply skips every file unless it is given --directory=%s", top, shellWord(sub)))
+		record.Notes = append(record.Notes, fmt.Sprintf("the workspace is part of the git repository %s, where git apply skips every file unless it is given --directory=%s", top, shell.Join(sub)))
 	}
 	return Diff{Diff: text.Total, Files: append([]patch.File{}, files...), Workspace: record.Workspace, Label: record.Label, Notes: record.Notes}, err
 }
@@ -145,7 +146,7 @@ func (s *Supervisor) Diff(ctx context.Context, q store.PatchQuery) (Diff, error)
 		}
 	})
 	if t == nil {
-		return Diff{}, fmt.Errorf("there is no team or run %q: their ids look like team-1 and run-1, and navrad audit shows them", q.Of)
+		return Diff{}, fmt.Errorf("there is no team or run %q: their ids look like team-1 and run-1, and navrad ps shows them", q.Of)
 	}
 	diff, err := s.diff(ctx, t, q)
 	if err != nil {

@@ -128,15 +128,6 @@ func (c *Call) withheldCount(n int, what string) string {
 	return text
 }
 
-// shellWord keeps a name that a model chose from acting in a command that a person pastes.
-func shellWord(s string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./"
-	if strings.Trim(s, plain) == "" {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-}
-
 func shownName(name string, origin ifc.Label, r *ifc.Reader) string {
 	if !r.Admit(origin) {
 		return hiddenName

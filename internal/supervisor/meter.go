@@ -112,6 +112,9 @@ func (c *modelCall) clear(tx *txn) (bool, error) {
 	if !c.entered && a.Calls == 0 && a.job != nil {
 		a.member.overhead = max(c.estimate-a.taskTokens, 0)
 	}
+	if !c.entered {
+		a.askedAt, a.calledAt = tx.now, time.Time{}
+	}
 	c.entered, a.calling, a.conversation = true, true, c.request.Messages
 	if ready, err := c.checkpoint(tx); !ready {
 		c.leaveLine(tx)
@@ -138,7 +141,7 @@ func (c *modelCall) clear(tx *txn) (bool, error) {
 	} else if reply == 0 {
 		return false, nil
 	}
-	c.model, c.alive, c.request.MaxTokens = a.model, a.alive, reply
+	c.model, c.alive, c.request.MaxTokens, a.calledAt = a.model, a.alive, reply, tx.now
 	c.request.Temperature = cmp.Or(a.member.Temperature, c.request.Temperature)
 	return true, nil
 }
@@ -211,6 +214,7 @@ func (c *modelCall) record(tx *txn, reply chat.Reply, latency time.Duration, err
 	turn := store.Turn{
 		AttemptID: a.AttemptID, At: tx.now, Model: c.model.Name,
 		Reply: reply.Message, Usage: reply.Usage, LatencyMS: latency.Milliseconds(),
+		QueuedMS: (a.calledAt.Sub(a.askedAt) + reply.Queued).Milliseconds(),
 	}
 	// A call that the server failed costs no iteration; one that the agent hung up on does.
 	if !errors.As(err, new(*chat.Error)) {

@@ -62,7 +62,7 @@ func (s *Supervisor) operate(target *Target, unended bool) (c *Call, m *member, 
 	c = s.operatorIn(nil)
 	_, err = s.transact(func(tx *txn) error {
 		if c.team = tx.teams[target.Team]; c.team == nil {
-			return fmt.Errorf("there is no team %q: team ids look like team-1, and navrad audit shows them", target.Team)
+			return fmt.Errorf("there is no team %q: team ids look like team-1, and navrad ps shows them", target.Team)
 		}
 		if target.Teammate == "" {
 			return nil
@@ -124,19 +124,20 @@ func (s *Supervisor) Stop(ctx context.Context, team string) (Closure, error) {
 	return c.Shutdown(ctx)
 }
 
-// Transcript shows the operator an attempt's model calls, by default those of
-// the teammate's current or latest. It is audited.
-func (s *Supervisor) Transcript(ctx context.Context, target Target) ([]store.Turn, error) {
-	c, m, err := s.operate(&target, true)
+// Order is a signal from the operator.
+type Order struct {
+	Team     string `json:"team"`
+	Teammate string `json:"teammate"`
+	Signal   string `json:"signal"`
+}
+
+// Signal signals any teammate, as its lead would.
+func (s *Supervisor) Signal(ctx context.Context, order Order) (Signalled, error) {
+	c, _, err := s.operate(&Target{Team: order.Team}, false)
 	if err != nil {
-		return nil, err
-	} else if m == nil {
-		return nil, errors.New("name a teammate")
+		return Signalled{}, err
 	}
-	if err := s.audit(ctx, c.team, "operator.read_transcript", target); err != nil {
-		return nil, err
-	}
-	return s.opts.Store.Transcript(ctx, store.AttemptID{Member: m.ID, Number: target.Attempt})
+	return c.Signal(ctx, order.Teammate, order.Signal)
 }
 
 // Release opens one result, entry or run to readers of any clearance, and returns

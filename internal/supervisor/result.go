@@ -10,6 +10,7 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/limits"
+	"navrad/internal/shell"
 	"navrad/internal/store"
 )
 
@@ -93,7 +94,7 @@ func (c *Call) fill(ctx context.Context, r pendingResult) (Result, error) {
 		}
 		return r.Result, nil
 	}
-	operands := []string{c.team.id, shellWord(r.Name), fmt.Sprintf("--attempt=%d", o.Number)}
+	operands := []string{c.team.id, shell.Join(r.Name), fmt.Sprintf("--attempt=%d", o.Number)}
 	r.Withheld, r.Output = true, c.Withheld("This result", o.Label, operands...).Error()
 	return r.Result, nil
 }

@@ -39,14 +39,14 @@ func (c *Call) Signal(ctx context.Context, name, signal string) (Signalled, erro
 		}
 		pending := false
 		for _, a := range m.active() {
-			pending = tx.signal(a, signal) || pending
+			pending = tx.signal(a, signal, c.caller) || pending
 		}
 		tx.emit(c.team, event("teammate.signalled", c.caller.Claims.Subject, m.Name, signal))
 		return Signalled{AgentID: name, Signal: signal, Status: m.status(), Detail: m.detail(), Pending: pending}, nil
 	})
 }
 
-func (tx *txn) signal(a *attempt, signal string) (pending bool) {
+func (tx *txn) signal(a *attempt, signal string, from Caller) (pending bool) {
 	switch signal {
 	case Pause:
 		a.Pause, pending = true, a.state() != paused
@@ -60,7 +60,11 @@ func (tx *txn) signal(a *attempt, signal string) (pending bool) {
 			tx.stop(a, interrupted)
 		}
 	case Terminate:
-		tx.stop(a, failure(reasonTerminated, "terminated by its lead"))
+		why := "terminated by its lead"
+		if from.operator {
+			why = "terminated by the operator"
+		}
+		tx.stop(a, failure(reasonTerminated, why))
 	}
 	tx.save(a.member.team, &a.Attempt)
 	a.changed.flash()

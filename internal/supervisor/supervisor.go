@@ -75,6 +75,8 @@ type Supervisor struct {
 	boxes      map[string]bool     // the token IDs whose sandboxes are attended to
 	drafts     map[string]*draft   // by patch ID
 	draftFreed beacon
+	revision   int // counts events
+	happened   beacon
 	uprooted   []string // trees for the collector to remove
 	admission
 	pool

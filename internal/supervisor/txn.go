@@ -111,6 +111,8 @@ func (tx *txn) emit(t *team, e store.Event) {
 	e.At, e.Team = tx.now, t.id
 	tx.write(t, e)
 	tx.events = append(tx.events, e)
+	tx.revision++
+	tx.happened.flash()
 	for above := range t.lineage() {
 		above.changed.flash()
 	}

@@ -31,7 +31,7 @@ func (s *Supervisor) findRun(id string) (*run, error) {
 	if t := s.teams[id]; t != nil && t.run != nil {
 		return t.run, nil
 	} else if s.runs[id] == nil {
-		return nil, fmt.Errorf("there is no run %q: run ids look like run-1, and navrad audit shows them", id)
+		return nil, fmt.Errorf("there is no run %q: run ids look like run-1, and navrad ps shows them", id)
 	}
 	return s.runs[id], nil
 }

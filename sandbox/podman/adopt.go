@@ -51,7 +51,7 @@ func (d *Driver) adopt(ctx context.Context, attempt string) (*container, error) 
 	}
 	c.deadline = found.State.StartedAt.Add(lifetime)
 	if c.adoptedDead = !found.alive(); !c.adoptedDead {
-		c.oom = watchOOM(found.ID, found.State.PID)
+		c.locate(found)
 		c.oom.excuse()
 	}
 	c.watch(nil)

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"navrad/internal/probe"
 	"navrad/internal/runner"
 	"navrad/sandbox"
 )
@@ -31,6 +32,8 @@ type container struct {
 
 	adoptedDead bool // it had ended before this process took it up
 
+	id      string
+	pid     int
 	oom     *oomWatch
 	endedBy atomic.Pointer[sandbox.Cause] // the first reason that the driver had to stop it
 
@@ -51,6 +54,16 @@ func (d *Driver) newContainer(name string, lifetime time.Duration) *container {
 	c := &container{api: d.api, name: name, lifetime: lifetime, mailbox: d.mailbox(name), done: make(chan struct{})}
 	c.life, c.abandon = context.WithCancelCause(context.Background())
 	return c
+}
+
+// locate notes where the kernel keeps the container's accounts.
+func (c *container) locate(found inspection) {
+	c.id, c.pid, c.oom = found.ID, found.State.PID, watchOOM(found.ID, found.State.PID)
+}
+
+// Usage is known only of a running container that has a cgroup of its own.
+func (c *container) Usage() (memoryBytes int64, cpu time.Duration, ok bool) {
+	return probe.Usage(c.pid, c.id)
 }
 
 // watch follows the container to its end. out is its output from the very start,

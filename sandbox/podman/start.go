@@ -95,7 +95,8 @@ func (c *container) initialise(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.imageID, c.oom = found.Image, watchOOM(found.ID, found.State.PID)
+	c.imageID = found.Image
+	c.locate(found)
 	return nil
 }
 

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"navrad/internal/admin"
+	"navrad/internal/config"
+	"navrad/internal/supervisor"
+)
+
+// choices lists what one argument can be, given those before it. With the daemon down there are none.
+type choices func(invocation) []string
+
+// plainWord matches what is safe to hand to a shell's completion. Agents choose some names.
+var plainWord = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]*$`)
+
+// complete completes each argument from its own choices.
+func (c *cli) complete(positions ...choices) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		cfg, err := config.Load(c.configPath, os.Getenv)
+		if err != nil || len(args) >= len(positions) {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
+		defer cancel()
+		words := positions[len(args)](invocation{ctx: ctx, cfg: cfg, args: args})
+		return slices.DeleteFunc(words, func(word string) bool { return !plainWord.MatchString(word) }), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func oneOf(words ...string) choices { return func(invocation) []string { return slices.Clone(words) } }
+
+func survey(in invocation) supervisor.Survey {
+	found, _ := admin.Survey.Call(in.ctx, in.adminSocket(), supervisor.SurveyRequest{})
+	return found
+}
+
+func teamIDs(in invocation) (ids []string) {
+	for _, t := range survey(in).Teams {
+		ids = append(ids, t.TeamID)
+	}
+	return ids
+}
+
+func teamOrRunIDs(in invocation) (ids []string) {
+	for _, t := range survey(in).Teams {
+		ids = append(ids, t.TeamID, t.RunID)
+	}
+	return ids
+}
+
+func waitingRuns(in invocation) (ids []string) {
+	for _, p := range survey(in).Pending {
+		ids = append(ids, p.RunID)
+	}
+	return slices.Compact(ids)
+}
+
+func teammateNames(in invocation) (names []string) {
+	view, _ := admin.CloseUp.Call(in.ctx, in.adminSocket(), supervisor.CloseUpRequest{Team: in.args[0], Since: time.Now()})
+	for _, m := range view.Members {
+		names = append(names, m.Name)
+	}
+	return names
+}

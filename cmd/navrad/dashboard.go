@@ -1,0 +1,33 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"navrad/internal/admin"
+	"navrad/internal/dashboard"
+)
+
+func (c *cli) dashboard() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "dashboard", Short: "Print a one-time link to the dashboard", Args: cobra.NoArgs,
+		Long: "Print a link that logs one browser in to the dashboard, with the operator's sight of every team. " +
+			"From another machine, forward the port first: ssh -L 9315:127.0.0.1:9315 HOST.",
+		Example: "  navrad dashboard\n  xdg-open \"$(navrad dashboard)\"",
+	}
+	return c.query(cmd, func(in invocation) error {
+		if err := in.lasting(in.ctx); err != nil {
+			return err
+		}
+		a, err := in.locate(in.ctx)
+		if err != nil {
+			return err
+		}
+		path, err := admin.Login.Call(in.ctx, in.adminSocket(), struct{}{})
+		if err != nil {
+			return err
+		}
+		link := a.url.Scheme + "://" + a.url.Host + path
+		defer in.remark("It works once, within %.0f minutes.", dashboard.LinkLife.Minutes())
+		return in.show(map[string]string{"url": link}, link)
+	})
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"navrad/internal/admin"
+	"navrad/internal/store"
+	"navrad/internal/supervisor"
+)
+
+func (c *cli) logs() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "logs TEAM TEAMMATE", Short: "Print an attempt's transcript", Args: cobra.ExactArgs(2),
+		Long:    "Print an attempt's transcript: what its model was sent, and what it replied. It is audited. With --json, one model call a line.",
+		Example: "  navrad logs team-1 security\n  navrad logs -f team-1 coder",
+	}
+	target := targetOf(cmd, false)
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on printing until the attempt ends")
+	cmd.ValidArgsFunction = c.complete(teamIDs, teammateNames)
+	return c.query(cmd, func(in invocation) error {
+		req := supervisor.TranscriptRequest{Target: *target}
+		for reached := time.Now(); ; req.Timeout = time.Minute {
+			page, err := admin.Transcript.Call(in.ctx, in.adminSocket(), req)
+			switch {
+			case *follow && in.ctx.Err() != nil:
+				return nil
+			case req.Timeout > 0 && isAway(err) && time.Since(reached) < restartPatience:
+				time.Sleep(refresh)
+				continue
+			case err != nil:
+				return err
+			}
+			for _, turn := range page.Turns {
+				if err := in.show(turn, describeTurn(turn)); err != nil {
+					return err
+				}
+			}
+			req.Attempt, req.After, reached = page.Attempt, req.After+len(page.Turns), time.Now()
+			if !*follow || page.Ended {
+				break
+			}
+		}
+		if req.After == 0 {
+			in.remark("attempt %d has had no reply from a model", req.Attempt)
+		}
+		return nil
+	})
+}
+
+func describeTurn(turn store.Turn) string {
+	var text strings.Builder
+	section := func(heading, body string) { fmt.Fprintf(&text, "%s\n%s\n", heading, indented(body)) }
+	for _, m := range turn.Sent {
+		section(fmt.Sprintf("%.20q", m.Role), m.Content)
+	}
+	reply := []string{turn.Reply.Content}
+	for _, call := range turn.Reply.ToolCalls {
+		reply = append(reply, "-> "+call.Function.Name+" "+call.Function.Arguments)
+	}
+	if turn.Error != "" {
+		reply = append(reply, "failed: "+turn.Error)
+	}
+	section(fmt.Sprintf("%s, %d tokens, %d ms", turn.Model, turn.Usage.TotalTokens, turn.LatencyMS), strings.Join(reply, "\n"))
+	return text.String()
+}

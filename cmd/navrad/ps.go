@@ -1,0 +1,112 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+
+	"navrad/internal/admin"
+	"navrad/internal/supervisor"
+)
+
+func (c *cli) ps() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "ps [TEAM]", Short: "List the open teams, or one team's teammates", Args: cobra.MaximumNArgs(1),
+		Example: "  navrad ps\n  navrad ps --all\n  navrad ps team-1", ValidArgsFunction: c.complete(teamIDs),
+	}
+	all := cmd.Flags().BoolP("all", "a", false, "list the teams that have ended too")
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		if *all && len(args) > 0 {
+			return errors.New("--all goes with no team")
+		}
+		return nil
+	}
+	return c.query(cmd, func(in invocation) error {
+		if len(in.args) > 0 {
+			return in.listTeammates(in.args[0])
+		}
+		survey, err := admin.Survey.Call(in.ctx, in.adminSocket(), supervisor.SurveyRequest{All: *all})
+		if err != nil {
+			return err
+		}
+		if n := len(survey.Pending); n > 0 {
+			defer in.remark("Waiting for approval: %d. See navrad approve.", n)
+		}
+		teams := slices.DeleteFunc(survey.Teams, func(t supervisor.Branch) bool { return !*all && t.State != "open" })
+		if len(teams) == 0 && !in.json {
+			in.remark("No team is open. A lead makes one with team_create, and navrad run makes one for a job.")
+			return nil
+		}
+		return in.show(teams, teamTable(teams))
+	})
+}
+
+func teamTable(teams []supervisor.Branch) string {
+	rows := [][]string{{"TEAM", "NAME", "LEAD", "STATE", "WORKING", "TOKENS", "TIME", "RUN"}}
+	for _, t := range teams {
+		rows = append(rows, []string{
+			strings.Repeat("└", t.Depth) + t.TeamID, t.Name, t.Lead, t.State, fmt.Sprintf("%d/%d", t.Working, t.Teammates),
+			strconv.Itoa(t.TokensUsed), (time.Duration(t.ElapsedSecs) * time.Second).String(), t.RunID + " " + string(t.RunStatus),
+		})
+	}
+	return table(rows...)
+}
+
+func (in invocation) listTeammates(team string) error {
+	view, err := admin.CloseUp.Call(in.ctx, in.adminSocket(), supervisor.CloseUpRequest{Team: team, Since: time.Now()})
+	if err != nil {
+		return err
+	}
+	type teammate struct {
+		supervisor.MemberStatus
+		Usage supervisor.Usage `json:"usage,omitzero"`
+	}
+	teammates, rows := []teammate{}, [][]string{{"TEAMMATE", "STATUS", "MODEL", "MODE", "LABEL", "TOKENS", "MEMORY", "SANDBOX"}}
+	for _, m := range view.Members {
+		usage, measured := view.Usage[m.Name]
+		memory := "-"
+		if measured {
+			memory = units.BytesSize(float64(usage.MemoryBytes))
+		}
+		teammates = append(teammates, teammate{m, usage})
+		rows = append(rows, []string{
+			m.Name, m.Status + " " + cmp.Or(m.Detail, m.Reason), m.Model, m.Mode, m.Label.String(), strconv.Itoa(m.TokensUsed), memory, cmp.Or(m.SandboxID, "-"),
+		})
+	}
+	return in.show(teammates, table(rows...))
+}
+
+var signals = []string{supervisor.Pause, supervisor.Resume, supervisor.Interrupt, supervisor.Terminate}
+
+func (c *cli) signal() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "signal TEAM TEAMMATE SIGNAL", Short: "Pause, resume, interrupt or terminate a working teammate", Args: cobra.ExactArgs(3),
+		Long: "Signal a working teammate. pause holds it at its next model call, until resume. " +
+			"interrupt lets it finish the current iteration, and terminate stops it now. Either keeps what it has done so far.",
+		Example:           "  navrad signal team-1 security pause\n  navrad signal team-1 security terminate",
+		ValidArgsFunction: c.complete(teamIDs, teammateNames, oneOf(signals...)),
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			if !slices.Contains(signals, args[2]) {
+				return fmt.Errorf("%q is not a signal: use %s", args[2], strings.Join(signals, ", "))
+			}
+			return nil
+		},
+	}
+	return c.query(cmd, func(in invocation) error {
+		got, err := admin.Signal.Call(in.ctx, in.adminSocket(), supervisor.Order{Team: in.args[0], Teammate: in.args[1], Signal: in.args[2]})
+		if err != nil {
+			return err
+		}
+		if got.Pending {
+			return in.show(got, fmt.Sprintf("%s: %s takes effect when its current iteration ends", oneLine(got.AgentID), got.Signal))
+		}
+		return in.show(got, fmt.Sprintf("%s: %s sent", oneLine(got.AgentID), got.Signal))
+	})
+}

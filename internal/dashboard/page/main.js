@@ -1,0 +1,115 @@
+// The page's state, and the loop that keeps it current.
+
+import { call, LoggedOut, logIn, logOut, Refusal, reason, second, sleep } from "./api.js";
+import { h, render } from "./dom.js";
+import { button, code, empty } from "./parts.js";
+import { approvals, sidebar, welcome } from "./server.js";
+import { teamView } from "./team.js";
+
+/** @type {{survey?: Survey, gpus?: GPUs, shown?: Shown, missing?: string, away?: boolean, loggedOut?: string, said?: string}} */
+let state = {};
+let waiting = new AbortController();
+
+function draw() {
+	const { survey, shown } = state;
+	const app = /** @type {Element} */ (document.getElementById("app"));
+	document.title = survey?.pending.length ? `(${survey.pending.length}) navrad` : "navrad";
+	if (state.loggedOut) {
+		const advice = h("p", {}, "Run ", code("navrad dashboard"), " on the host, and open the link that it prints.");
+		return render(app, banner(), h("main", { class: "alone", key: "login" }, h("h1", {}, "Log in"), h("p", {}, state.loggedOut), advice));
+	}
+	render(app, banner(),
+		h("p", { role: "alert", class: "away", key: "away" }, state.away && "navrad does not answer, so this is out of date. Trying again."),
+		survey && sidebar(survey, state.gpus, shown?.team.team_id),
+		survey && h("main", { tabindex: -1 }, approvals(survey.pending, act),
+			shown ? teamView(shown, survey, act) : state.missing ? empty(state.missing) : welcome()),
+		h("p", { role: "status", class: "said", key: "said" }, state.said));
+}
+
+function banner() {
+	return h("header", { class: "banner" },
+		state.survey && button("Skip to the team", "", () => document.querySelector("main")?.focus(), "skip"),
+		h("img", { src: "icon.svg", alt: "", width: 22, height: 22 }), h("strong", {}, "navrad"),
+		button("Light or dark", "", switchTheme, "quiet"),
+		!state.loggedOut && button("Log out", "", () => logOut().finally(wake), "quiet"));
+}
+
+function switchTheme() {
+	const root = document.documentElement.dataset;
+	const dark = root.theme ? root.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+	root.theme = dark ? "light" : "dark";
+	localStorage.setItem("navrad-theme", root.theme);
+}
+
+/** @type {Act} */
+async function act(verb, request, done) {
+	const said = await call(verb, request).then(() => done, reason);
+	state.said = said;
+	draw();
+	await sleep(8000);
+	if (state.said === said) state.said = undefined;
+}
+
+/**
+ * Fetches a team, without the spans that the last look gave.
+ * @param {string} id
+ * @returns {Promise<Shown>}
+ */
+async function look(id) {
+	const last = state.shown?.team.team_id === id ? state.shown.team : undefined;
+	const known = new Map(last?.timeline.map((lane) => [JSON.stringify(lane.id), lane.spans]));
+	// An attempt's end is stored a moment after it happened.
+	const team = await call("close-up", { team: id, since: last && new Date(Date.parse(last.at) - 5000) });
+	for (const lane of team.timeline) lane.spans ??= known.get(JSON.stringify(lane.id));
+	const cpus = new Map();
+	for (const [name, usage] of Object.entries(team.usage)) {
+		if (last && Object.hasOwn(last.usage, name)) {
+			cpus.set(name, Math.max(usage.cpu_secs - last.usage[name].cpu_secs, 0) / ((Date.parse(team.at) - Date.parse(last.at)) / 1000));
+		}
+	}
+	return { team, cpus };
+}
+
+/** Waits for an event, or for a second, since clocks and meters move without one. */
+async function refresh() {
+	if (location.hash.startsWith("#login=")) {
+		const given = location.hash.slice("#login=".length);
+		history.replaceState(null, "", location.pathname);
+		await logIn(given).catch((error) => { state.loggedOut = reason(error); });
+	}
+	const hurry = !state.survey || waiting.signal.aborted;
+	waiting = new AbortController();
+	const survey = await call("survey", { after: state.survey?.revision, timeout: hurry ? 0 : second }, waiting.signal);
+	const id = location.hash.slice(1) || survey.teams[0]?.team_id;
+	if (id && !location.hash) history.replaceState(null, "", `#${id}`); // or a new team would take its place
+	const [shown, missing] = id ? await look(id).then((found) => [found, undefined], absent) : [];
+	state = { survey, shown: /** @type {Shown | undefined} */ (shown), missing: missing?.toString(), gpus: state.gpus, said: state.said };
+	call("gpus", {}).then((gpus) => { state.gpus = gpus; }, () => {});
+}
+
+/** @param {unknown} error */
+function absent(error) {
+	if (!(error instanceof Refusal) || error instanceof LoggedOut) throw error;
+	return [undefined, error.message];
+}
+
+const wake = () => waiting.abort();
+addEventListener("hashchange", wake);
+document.addEventListener("visibilitychange", wake);
+document.documentElement.dataset.theme = localStorage.getItem("navrad-theme") ?? "";
+
+for (;;) {
+	try {
+		await refresh();
+	} catch (error) {
+		if (error instanceof LoggedOut) {
+			state = { loggedOut: state.loggedOut ?? error.message };
+			document.querySelector("dialog")?.close();
+		} else {
+			state.away = !waiting.signal.aborted;
+		}
+	}
+	draw();
+	const rest = document.hidden || state.loggedOut ? 10_000 : state.away ? 2000 : 250;
+	if (!waiting.signal.aborted) await Promise.race([sleep(rest), new Promise((resolve) => { waiting.signal.onabort = resolve; })]);
+}

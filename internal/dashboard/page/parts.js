@@ -1,0 +1,89 @@
+// Small pieces that every view uses.
+
+import { h } from "./dom.js";
+
+export const count = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
+
+/** @param {number} n */
+export function bytes(n) {
+	const power = Math.min(Math.floor(Math.log2(Math.max(n, 1)) / 10), 4);
+	return `${Number((n / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/** @param {number} secs */
+export function duration(secs) {
+	if (secs < 60) return `${Number(secs.toFixed(secs < 10 ? 1 : 0))} s`;
+	if (secs < 3600) return `${Number((secs / 60).toFixed(secs < 600 ? 1 : 0))} min`;
+	return `${Number((secs / 3600).toFixed(1))} h`;
+}
+
+/** @type {Record<string, string>} */
+const tones = {
+	open: "busy", running: "busy", starting: "busy", planning: "busy", in_progress: "busy",
+	done: "good", completed: "good", failed: "bad", timed_out: "bad",
+	paused: "wary", partial: "wary", blocked: "wary", awaiting_approval: "wary",
+};
+
+/** @param {string} state */
+export const tone = (state) => tones[state.toLowerCase()] ?? "idle";
+
+/** @param {string} state */
+export const words = (state) => state.toLowerCase().replaceAll("_", " ");
+
+/** @param {string} state */
+export const badge = (state) => h("span", { class: `badge ${tone(state)}` }, words(state));
+
+/** @param {Label} of */
+export const isPublic = (of) => of.confidentiality === "Public";
+
+/**
+ * @param {Label} of
+ * @param {boolean} [released]
+ */
+export const label = (of, released) =>
+	h("span", { class: "label" },
+		h("span", { class: isPublic(of) ? undefined : "badge wary" }, of.confidentiality),
+		h("small", {}, released ? "released" : of.integrity));
+
+/**
+ * Shows use against a limit, if there is one.
+ * @param {string} name
+ * @param {number} used
+ * @param {number | undefined} limit
+ * @param {(n: number) => string} show
+ */
+export const gauge = (name, used, limit, show) =>
+	h("span", { class: "gauge" },
+		h("span", {}, show(used), h("small", {}, limit ? ` of ${show(limit)}` : ", no limit")),
+		!!limit && h("progress", { "aria-label": name, max: limit, value: Math.min(used, limit), class: used > 0.9 * limit && "full" }));
+
+/**
+ * @param {string} text
+ * @param {string} about what a screen reader adds, and what tells it from other such buttons
+ * @param {() => unknown} onclick
+ * @param {string} [style]
+ */
+export const button = (text, about, onclick, style) =>
+	h("button", { type: "button", key: `${style} ${about} ${text}`, class: style, "aria-label": `${text} ${about}`.trim(), onclick }, text);
+
+/**
+ * @param {string} title
+ * @param {Child} aside
+ * @param {Child[]} body
+ */
+export const section = (title, aside, ...body) =>
+	h("section", { key: title, "aria-label": title }, h("header", {}, h("h2", {}, title), aside), body);
+
+/**
+ * @param {string[]} headings
+ * @param {Child} rows
+ */
+export const table = (headings, rows) =>
+	h("div", { class: "scroll" },
+		h("table", {}, h("thead", {}, h("tr", {}, headings.map((text) => h("th", { scope: "col" }, text)))), h("tbody", {}, rows)));
+
+/** @param {Child[]} text */
+export const empty = (...text) => h("p", { class: "empty" }, text);
+
+/** @param {string} text */
+export const code = (text) => h("code", {}, text);

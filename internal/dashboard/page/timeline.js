@@ -1,0 +1,29 @@
+// A team's attempts on one clock, each split by what it was waiting for.
+
+import { h } from "./dom.js";
+import { duration, tone } from "./parts.js";
+import { readTranscript } from "./reader.js";
+
+const kinds = { queue: "queued", start: "starting", model: "model", tool: "tools" };
+
+export const legend = () =>
+	h("div", { class: "legend" }, Object.entries(kinds).map(([kind, name]) => h("small", {}, h("span", { class: `swatch ${kind}` }), name)));
+
+/** @param {CloseUp} team */
+export function timeline(team) {
+	const all = team.timeline.flatMap((lane) => lane.spans ?? []);
+	const from = all.reduce((least, span) => Math.min(least, span.from), Date.parse(team.at));
+	const length = all.reduce((most, span) => Math.max(most, span.to - from), 1);
+	const share = (/** @type {number} */ ms) => `${((100 * ms) / length).toFixed(3)}%`;
+	return h("div", { class: "timeline" },
+		team.timeline.map(({ id, teammate, state, spans = [] }) => {
+			const totals = Object.entries(kinds).map(([kind, name]) =>
+				`${name} ${duration(spans.reduce((sum, span) => sum + (span.kind === kind ? span.to - span.from : 0), 0) / 1000)}`).join(", ");
+			const open = () => readTranscript({ team: team.team_id, teammate, attempt: id.number });
+			return h("button", { type: "button", key: JSON.stringify(id), onclick: open, title: totals, "aria-label": `Attempt ${id.number} of ${teammate}, ${state}: ${totals}` },
+				h("span", {}, h("span", { class: `dot ${tone(state)}` }), h("bdi", {}, teammate), h("small", {}, ` #${id.number}`)),
+				h("svg", { height: 14, width: "100%" }, spans.map((span) =>
+					h("rect", { class: span.kind, x: share(span.from - from), width: share(span.to - span.from), height: 14 }))));
+		}),
+		h("div", { class: "axis" }, h("small", {}, new Date(from).toLocaleTimeString()), [0.25, 0.5, 0.75, 1].map((part) => h("small", {}, duration((part * length) / 1000)))));
+}

@@ -1,0 +1,92 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"navrad/internal/store"
+)
+
+// timelineLanes is how many of a team's latest attempts its timeline has.
+const timelineLanes = 60
+
+// Lane is one attempt, and where its time went.
+type Lane struct {
+	ID       store.AttemptID `json:"id"`
+	Teammate string          `json:"teammate"`
+	Job      string          `json:"job,omitempty"`
+	State    string          `json:"state"`
+	Reason   string          `json:"reason,omitempty"`
+	Calls    int             `json:"calls"`
+	Spans    []Span          `json:"spans,omitempty"` // in order, with no gaps
+}
+
+// Span is a stretch of an attempt, in Unix milliseconds.
+type Span struct {
+	Kind string `json:"kind"`
+	From int64  `json:"from"`
+	To   int64  `json:"to"`
+}
+
+// The kinds of Span.
+const (
+	spanQueue = "queue" // for a slot, a sandbox, the model's queue, tokens, or a resume
+	spanStart = "start" // until the agent's first request
+	spanModel = "model"
+	spanTool  = "tool" // all else that the agent does
+)
+
+func (s *Supervisor) timeline(ctx context.Context, t *team, since time.Time) ([]Lane, error) {
+	attempts, err := s.opts.Store.LatestAttempts(ctx, t.ID, timelineLanes)
+	if err != nil {
+		return nil, err
+	}
+	inFlight, now := map[store.AttemptID]store.Timing{}, time.Now()
+	s.apply(func(*txn) {
+		for _, m := range t.staff() {
+			for _, a := range m.active() {
+				if a.calling {
+					calledAt := cmp.Or(a.calledAt, now)
+					inFlight[a.AttemptID] = store.Timing{At: now, QueuedMS: calledAt.Sub(a.askedAt).Milliseconds(), LatencyMS: now.Sub(calledAt).Milliseconds()}
+				}
+			}
+		}
+	})
+	lanes := []Lane{}
+	for _, a := range attempts {
+		lane := Lane{ID: a.AttemptID, Teammate: a.Teammate, Job: a.Job, State: a.State, Reason: a.Reason, Calls: a.Calls}
+		if end := cmp.Or(a.EndedAt, now); !end.Before(since) {
+			calls, err := s.opts.Store.Timings(ctx, a.AttemptID)
+			if err != nil {
+				return nil, err
+			}
+			if call, ok := inFlight[a.AttemptID]; ok {
+				calls = append(calls, call)
+			}
+			lane.Spans = spans(a.Attempt, calls, end)
+		}
+		lanes = append(lanes, lane)
+	}
+	return lanes, nil
+}
+
+func spans(a store.Attempt, calls []store.Timing, end time.Time) (all []Span) {
+	reached := a.QueuedAt.UnixMilli()
+	until := func(kind string, to int64) {
+		if to = min(to, end.UnixMilli()); to > reached {
+			all, reached = append(all, Span{kind, reached, to}), to
+		}
+	}
+	until(spanQueue, cmp.Or(a.StartedAt, end).UnixMilli())
+	between := spanStart
+	for _, call := range calls {
+		replied := call.At.UnixMilli()
+		until(between, replied-call.LatencyMS-call.QueuedMS)
+		until(spanQueue, replied-call.LatencyMS)
+		until(spanModel, replied)
+		between = spanTool
+	}
+	until(between, end.UnixMilli())
+	return all
+}
