@@ -100,8 +100,7 @@ await page.keyboard.press("Escape");
 // What agents wrote is text, and the keyboard reaches it, whatever is redrawn meanwhile.
 await cue("markup");
 const hostile = page.getByRole("navigation").getByRole("link", { name: markup });
-await hostile.first().waitFor();
-assert.equal(await page.locator("nav li li").count(), 1);
+await sees(page.locator("nav li li"), "below");
 for (let tabs = 0; !(await hostile.first().evaluate((a) => a === document.activeElement)); tabs++) {
 	assert(tabs < 60, "Tab does not reach the team");
 	await page.keyboard.press("Shift+Tab");
