@@ -64,6 +64,13 @@ func (m *Model) Complete(ctx context.Context, tree string, req chat.Request, emi
 	return reply, cmp.Or(reader.Wait(), err)
 }
 
+type onSlotKey struct{}
+
+// OnSlot returns a context under which Complete calls tell once the request has left the queue.
+func OnSlot(ctx context.Context, tell func()) context.Context {
+	return context.WithValue(ctx, onSlotKey{}, tell)
+}
+
 // ask holds a slot for just as long as the server works on req.
 func (m *Model) ask(ctx context.Context, tree string, req chat.Request, put func(chat.Delta)) (chat.Reply, error) {
 	b := m.backend
@@ -71,6 +78,9 @@ func (m *Model) ask(ctx context.Context, tree string, req chat.Request, put func
 	slot, queued, err := b.lane.acquire(ctx, tree, swapper != nil)
 	if err != nil {
 		return chat.Reply{Queued: queued}, err
+	}
+	if tell, ok := ctx.Value(onSlotKey{}).(func()); ok {
+		tell()
 	}
 	var looking sync.WaitGroup
 	defer looking.Wait()

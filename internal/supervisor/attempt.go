@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -81,7 +82,8 @@ type attempt struct {
 	bias       float64 // how far its last prompt exceeded the estimate, as a ratio
 	fault      string  // why its last model call was of no use
 
-	askedAt, calledAt time.Time // when that call came, and when it was let through
+	askedAt time.Time                 // when that call came
+	sentAt  atomic.Pointer[time.Time] // when it got its model, if it has; not under the lock
 
 	conversation []chat.Message // as far as the gateway has seen it
 	progress     progress

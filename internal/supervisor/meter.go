@@ -53,7 +53,7 @@ func (s *Supervisor) Complete(ctx context.Context, caller Caller, req chat.Reque
 		return Completion{}, s.refuse(caller, err)
 	}
 
-	callCtx, cancel := context.WithCancel(ctx)
+	callCtx, cancel := context.WithCancel(model.OnSlot(ctx, func() { call.attempt.sentAt.Store(new(time.Now())) }))
 	defer cancel()
 	defer context.AfterFunc(call.alive, cancel)()
 	defer context.AfterFunc(s.staying, cancel)()
@@ -113,7 +113,8 @@ func (c *modelCall) clear(tx *txn) (bool, error) {
 		a.member.overhead = max(c.estimate-a.taskTokens, 0)
 	}
 	if !c.entered {
-		a.askedAt, a.calledAt = tx.now, time.Time{}
+		a.askedAt = tx.now
+		a.sentAt.Store(nil)
 	}
 	c.entered, a.calling, a.conversation = true, true, c.request.Messages
 	if ready, err := c.checkpoint(tx); !ready {
@@ -141,7 +142,7 @@ func (c *modelCall) clear(tx *txn) (bool, error) {
 	} else if reply == 0 {
 		return false, nil
 	}
-	c.model, c.alive, c.request.MaxTokens, a.calledAt = a.model, a.alive, reply, tx.now
+	c.model, c.alive, c.request.MaxTokens = a.model, a.alive, reply
 	c.request.Temperature = cmp.Or(a.member.Temperature, c.request.Temperature)
 	return true, nil
 }
@@ -214,7 +215,7 @@ func (c *modelCall) record(tx *txn, reply chat.Reply, latency time.Duration, err
 	turn := store.Turn{
 		AttemptID: a.AttemptID, At: tx.now, Model: c.model.Name,
 		Reply: reply.Message, Usage: reply.Usage, LatencyMS: latency.Milliseconds(),
-		QueuedMS: (a.calledAt.Sub(a.askedAt) + reply.Queued).Milliseconds(),
+		QueuedMS: (tx.now.Sub(a.askedAt) - latency).Milliseconds(),
 	}
 	// A call that the server failed costs no iteration; one that the agent hung up on does.
 	if !errors.As(err, new(*chat.Error)) {

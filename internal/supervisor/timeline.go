@@ -47,8 +47,8 @@ func (s *Supervisor) timeline(ctx context.Context, t *team, since time.Time) ([]
 		for _, m := range t.staff() {
 			for _, a := range m.active() {
 				if a.calling {
-					calledAt := cmp.Or(a.calledAt, now)
-					inFlight[a.AttemptID] = store.Timing{At: now, QueuedMS: calledAt.Sub(a.askedAt).Milliseconds(), LatencyMS: now.Sub(calledAt).Milliseconds()}
+					sentAt := *cmp.Or(a.sentAt.Load(), &now)
+					inFlight[a.AttemptID] = store.Timing{At: now, QueuedMS: sentAt.Sub(a.askedAt).Milliseconds(), LatencyMS: now.Sub(sentAt).Milliseconds()}
 				}
 			}
 		}

@@ -73,7 +73,7 @@ await cue("run");
 await sees(row("tester"), /MiB of 2 GiB/);
 await row("tester").getByRole("progressbar", { name: "CPUs of tester" }).waitFor();
 await sees(row("tester"), "podman");
-await sees(region("GPUs"), "87% of 100%");
+await sees(region("GPUs"), "87% busy");
 await sees(region("Model queues"), "1 waiting");
 await page.getByRole("button", { name: /^Task verify, .* after fix/ }).waitFor();
 for (const kind of ["queue", "start", "model", "tool"]) await page.locator(`.timeline rect.${kind}`).first().waitFor({ state: "attached" });

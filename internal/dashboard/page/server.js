@@ -19,7 +19,7 @@ export function sidebar(survey, gpus, current) {
 			? survey.models.map((m) => load(m.model, gauge(`Requests to ${m.model}`, m.busy, m.parallel, String), m.waiting))
 			: empty("No model is known. Add one under ", code("[models]"), ", or start Ollama.")),
 		(gpus?.gpus || gpus?.problem) && section("GPUs", null, gpus.problem && empty(gpus.problem), gpus.gpus?.map((gpu) => [
-			load(gpu.name, gpu.percent !== null && gauge(`Use of ${gpu.name}`, gpu.percent, 100, (n) => `${n}%`)),
+			load(gpu.name, gpu.percent !== null && h("span", { class: "gauge" }, `${gpu.percent}% busy`, h("progress", { "aria-label": gpu.name, max: 100, value: gpu.percent }))),
 			gpu.used_mib !== null && load("Memory", gauge(`Memory of ${gpu.name}`, gpu.used_mib, gpu.total_mib ?? 0, (n) => bytes(n * 2 ** 20))),
 		])));
 }

@@ -25,5 +25,5 @@ export function timeline(team) {
 				h("svg", { height: 14, width: "100%" }, spans.map((span) =>
 					h("rect", { class: span.kind, x: share(span.from - from), width: share(span.to - span.from), height: 14 }))));
 		}),
-		h("div", { class: "axis" }, h("small", {}, new Date(from).toLocaleTimeString()), [0.25, 0.5, 0.75, 1].map((part) => h("small", {}, duration((part * length) / 1000)))));
+		h("div", { class: "axis" }, h("small", {}, `from ${new Date(from).toLocaleTimeString()}`), [0.25, 0.5, 0.75, 1].map((part) => h("small", {}, duration((part * length) / 1000)))));
 }
