@@ -1,5 +1,5 @@
 CONFIG  ?= config.toml
-OBJECTIVE ?= Review token/jwt.go and token/key.go for vulnerabilities and weak error handling. Be brief.
+OBJECTIVE ?= Review internal/token/jwt.go and internal/token/key.go for vulnerabilities and weak error handling. Be brief.
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # SKIP matches the tests that test-model and test-vm leave out.
 PREFIX  ?= /usr/local

@@ -5,7 +5,7 @@ import (
 
 	"navrad/internal/admin"
 	"navrad/internal/leads"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 func (c *cli) key() *cobra.Command {

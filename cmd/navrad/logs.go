@@ -27,7 +27,7 @@ func (c *cli) logs() *cobra.Command {
 			page, err := admin.Transcript.Call(in.ctx, in.adminSocket(), req)
 			switch {
 			case *follow && in.ctx.Err() != nil:
-				return nil
+				return nil //nolint:nilerr // an interrupt is how following ends
 			case req.Timeout > 0 && isAway(err) && time.Since(reached) < restartPatience:
 				time.Sleep(refresh)
 				continue

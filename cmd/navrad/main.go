@@ -47,7 +47,7 @@ func newRoot() *cobra.Command {
 	c := new(cli)
 	cobra.EnableCommandSorting = false
 	root := group("navrad", "Run teams of sandboxed agents for a lead that need not trust them")
-	root.Example = "  navrad run \"Find the errors that are dropped in token/\"\n  navrad serve &\n  navrad connect claude-code\n  navrad dashboard"
+	root.Example = "  navrad run \"Find the errors that this project drops\"\n  navrad serve &\n  navrad connect claude-code\n  navrad dashboard"
 	section := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, cmd := range commands {

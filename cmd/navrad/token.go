@@ -15,7 +15,7 @@ import (
 	"navrad/internal/admin"
 	"navrad/internal/leads"
 	"navrad/internal/store"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 func (c *cli) tokenCreate() *cobra.Command {

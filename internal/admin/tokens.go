@@ -9,7 +9,7 @@ import (
 
 	"navrad/internal/leads"
 	"navrad/internal/store"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 // EventPage is the most events in one answer to Events.

@@ -141,12 +141,12 @@ func TestToolUseIsForced(t *testing.T) {
 		r := newRig(t, c.script...)
 		r.ForceToolIterations, r.MaxIterations = c.force, c.limit
 		r.wantOutput("done")
-		var choices string
+		var choices strings.Builder
 		for _, request := range r.requests {
-			choices += map[string]string{`"required"`: "r", "": "n"}[string(request.ToolChoice)]
+			choices.WriteString(map[string]string{`"required"`: "r", "": "n"}[string(request.ToolChoice)])
 		}
-		if choices != c.choices {
-			t.Errorf("%s: tool_choice went %s, want %s", name, choices, c.choices)
+		if choices.String() != c.choices {
+			t.Errorf("%s: tool_choice went %s, want %s", name, &choices, c.choices)
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 
 	"navrad/internal/leads"
 	"navrad/internal/store"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 func check(t *testing.T, err error) {

@@ -16,7 +16,7 @@ import (
 
 	"navrad/internal/leads"
 	"navrad/internal/store"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 // unfinished takes the key's place during a restore. It is no key, so after a

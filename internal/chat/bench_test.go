@@ -23,7 +23,7 @@ func BenchmarkRequest(b *testing.B) {
 	}
 	for name, step := range map[string]func() error{
 		"decode":   func() error { return new(Request).UnmarshalJSON(data) },
-		"estimate": func() error { req.Estimate(); return nil },
+		"estimate": func() error { req.Estimate(); return nil }, //nolint:unparam // as the others
 		"encode":   func() error { _, err := json.Marshal(req); return err },
 	} {
 		b.Run(name, func(b *testing.B) {

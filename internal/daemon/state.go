@@ -11,7 +11,7 @@ import (
 
 	"navrad/internal/leads"
 	"navrad/internal/store"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 // StateDir is the folder that holds all that a daemon keeps.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"navrad/internal/chat"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 // delegator is a scripted model that hands every task to a new subteam of width

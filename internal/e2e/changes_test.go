@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"navrad/ifc"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 var (

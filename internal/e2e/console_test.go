@@ -12,7 +12,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 func TestTheOperatorListsSignalsAndFollowsTeammates(t *testing.T) {
@@ -58,13 +58,13 @@ func TestTheOperatorListsSignalsAndFollowsTeammates(t *testing.T) {
 	is(t, strings.Count(early+string(late), "first "), 1)
 	has(t, string(late), "second ")
 
-	all := early + string(late)
+	all := []string{early, string(late)}
 	for _, args := range [][]string{{"logs", team, "w", "--json"}, {"result", team, "w"}, {"result", team, "w", "--json"}} {
 		got := r.navrad(args...)
 		has(t, got.stdout, "second ")
-		all += got.stdout + got.stderr
+		all = append(all, got.stdout, got.stderr)
 	}
-	is(t, strings.ContainsAny(all, "\x1b\a\u009b\u202e"), false)
+	is(t, strings.ContainsAny(fmt.Sprint(all), "\x1b\a\u009b\u202e"), false)
 	for args, code := range map[string]int{"signal team-2 w kill": 2, "signal team-2 w pause": 1, "signal team-9 w pause": 1, "ps team-9": 1, "ps -a team-2": 2} {
 		is(t, fmt.Sprint(args, r.navrad(strings.Fields(args)...).code), fmt.Sprint(args, code))
 	}

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"navrad/ifc"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 const canary = "CANARY-7f3a"

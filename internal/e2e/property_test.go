@@ -12,7 +12,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/admin"
 	"navrad/internal/supervisor"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 // world is a random tree of teams, with what the test knows must hold in it.

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 func TestABadTokenGets401AndChangesNothing(t *testing.T) {

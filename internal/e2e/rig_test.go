@@ -20,8 +20,8 @@ import (
 	"navrad/internal/config"
 	"navrad/internal/daemon"
 	"navrad/internal/podmantest"
+	"navrad/internal/token"
 	"navrad/sandbox/inprocess"
-	"navrad/token"
 )
 
 // patience bounds a wait for something that should happen at once.

@@ -16,8 +16,8 @@ import (
 	"syscall"
 	"testing"
 
+	"navrad/internal/token"
 	"navrad/internal/unixsock"
-	"navrad/token"
 )
 
 // rewrite changes the config in dir.

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"navrad/ifc"
+	"navrad/internal/token"
 	"navrad/internal/upstream/upstreamtest"
-	"navrad/token"
 )
 
 // notesServer is a config section for the real filesystem server, and the folder that it serves.

@@ -9,7 +9,7 @@ import (
 
 	"navrad/internal/assignment"
 	"navrad/internal/chat"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 // complete serves /v1/chat/completions. Whatever model the request names, it

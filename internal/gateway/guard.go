@@ -19,7 +19,7 @@ import (
 	"navrad/internal/limits"
 	"navrad/internal/store"
 	"navrad/internal/supervisor"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 type callerKey struct{}

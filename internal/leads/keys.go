@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"navrad/internal/store"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 // KeyChange is the outcome of RotateKey or RetireKeys.

@@ -11,7 +11,7 @@ import (
 
 	"navrad/internal/limits"
 	"navrad/internal/store"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 // ErrRevoked means that a token, or the lead token that it descends from, was revoked.

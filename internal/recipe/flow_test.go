@@ -162,9 +162,9 @@ func TestWhatAFlowRunsWithoutIsAWarning(t *testing.T) {
 }
 
 func TestABadFlowIsRefusedWithItsLineAndFix(t *testing.T) {
-	bomb := "a0: &a0 [x, x]\n"
+	bomb := []byte("a0: &a0 [x, x]\n")
 	for i := range 40 {
-		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
+		bomb = fmt.Appendf(bomb, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
 	for text, want := range map[string]string{
 		"# nothing": "empty",
@@ -185,7 +185,7 @@ func TestABadFlowIsRefusedWithItsLineAndFix(t *testing.T) {
 		oneTask + "  approval_required: maybe":  "is not true or false",
 		oneTask + "parameters: {n: {type: integer, default: x}}": "parameters.n.default",
 		oneTask + "---\n" + oneTask:                              "line 6: a second document",
-		oneTask + bomb:                                           "once its aliases are expanded",
+		oneTask + string(bomb):                                   "once its aliases are expanded",
 		oneTask + "x: &x [*x]":                                   "once its aliases are expanded",
 		oneTask + "x: &x " + strings.Repeat("a", 1<<19) + "\ny: [" + strings.Repeat("*x,", 9) + "]": "once its aliases are expanded",
 		oneTask + strings.Repeat("\n", maxFile):                                                     "over the limit of 1 MiB",

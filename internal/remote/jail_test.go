@@ -65,7 +65,7 @@ func (j jail) enter() {
 	check(err)
 	go relay(l, filepath.Base(j.Proxy))
 	first, feed := exec.Command("/agent", tether.Verb, "await"), exec.Command("/agent", tether.Verb, "feed")
-	first.Env, first.Stderr, first.Dir = append(env, "HTTP_PROXY=http://"+proxyPort), os.Stderr, "/"
+	first.Env, first.Stderr, first.Dir = append([]string{"HTTP_PROXY=http://" + proxyPort}, env...), os.Stderr, "/"
 	feed.Env, feed.Stderr, feed.Stdin = env, os.Stderr, strings.NewReader(opening)
 	check(errors.Join(first.Start(), feed.Run()))
 	_ = first.Wait()

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 // admission shares out max_parallel slots and max_sandboxes. Its queues may

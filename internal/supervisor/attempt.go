@@ -16,9 +16,9 @@ import (
 	"navrad/internal/limits"
 	"navrad/internal/model"
 	"navrad/internal/store"
+	"navrad/internal/token"
 	"navrad/sandbox"
 	"navrad/supervisor/teamrun"
-	"navrad/token"
 )
 
 // state is a step in an attempt's life. The names are stored.

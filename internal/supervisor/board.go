@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"navrad/blackboard"
 	"navrad/ifc"
+	"navrad/internal/blackboard"
 	"navrad/internal/limits"
 	"navrad/internal/shell"
 	"navrad/internal/store"

@@ -12,7 +12,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/leads"
 	"navrad/internal/store"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 // ErrAttemptEnded means that a teammate's token has died with its attempt.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"navrad/blackboard"
+	"navrad/internal/blackboard"
 )
 
 // closeUpEntries is how many of the latest blackboard entries a CloseUp lists.

@@ -80,7 +80,7 @@ func (s *Supervisor) diff(ctx context.Context, t *team, q store.PatchQuery) (Dif
 
 // StoredDiff is Supervisor.Diff for a state folder whose daemon is down. It is not audited.
 func StoredDiff(ctx context.Context, db *store.Store, q store.PatchQuery) (Diff, error) {
-	return findDiff(ctx, db, q, func(ctx context.Context, id string) (store.Patch, store.PatchText, error) {
+	return findDiff(ctx, db, q, func(_ context.Context, id string) (store.Patch, store.PatchText, error) {
 		record, text, err := db.Patch(id)
 		if record.Dirty {
 			err = errors.New("navrad was stopped before that attempt had ended: start it with navrad serve, and ask again")

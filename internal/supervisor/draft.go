@@ -14,8 +14,8 @@ import (
 	"navrad/ifc"
 	"navrad/internal/patch"
 	"navrad/internal/store"
+	"navrad/internal/token"
 	"navrad/internal/worktree"
-	"navrad/token"
 )
 
 const (

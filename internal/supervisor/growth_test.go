@@ -12,10 +12,10 @@ import (
 	"navrad/internal/config"
 	"navrad/internal/metrics"
 	"navrad/internal/store"
+	"navrad/internal/token"
 	"navrad/sandbox/inprocess"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
-	"navrad/token"
 )
 
 // bareCall returns a lead's call on a team of n, named from "0", in a supervisor

@@ -8,8 +8,8 @@ import (
 
 	"navrad/internal/chat"
 	"navrad/internal/store"
+	"navrad/internal/token"
 	"navrad/supervisor/teamrun"
-	"navrad/token"
 )
 
 // The tools that come with a task, for a teammate that has the default ones.

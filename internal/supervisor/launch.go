@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"navrad/internal/store"
+	"navrad/internal/token"
 	"navrad/supervisor/teamrun"
-	"navrad/token"
 )
 
 // LaunchRequest asks for a team to be made, and run once.

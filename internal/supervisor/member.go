@@ -14,8 +14,8 @@ import (
 	"navrad/internal/limits"
 	"navrad/internal/model"
 	"navrad/internal/store"
+	"navrad/internal/token"
 	"navrad/supervisor/teamrun"
-	"navrad/token"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/leads"
 	"navrad/internal/store"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 const operator = leads.Operator

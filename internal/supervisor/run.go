@@ -12,9 +12,9 @@ import (
 	"navrad/internal/config"
 	"navrad/internal/limits"
 	"navrad/internal/store"
+	"navrad/internal/token"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
-	"navrad/token"
 )
 
 // run is a teamrun.Team whose agents are a team's members, and whose store and

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 
 	"navrad/internal/store"
+	"navrad/internal/token"
 	"navrad/internal/upload"
 	"navrad/internal/workspace"
-	"navrad/token"
 )
 
 // Workspace returns the caller's private workspace if it has one, and otherwise the source.

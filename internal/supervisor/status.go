@@ -6,9 +6,9 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/config"
+	"navrad/internal/token"
 	"navrad/sandbox"
 	"navrad/supervisor/teamrun"
-	"navrad/token"
 )
 
 // maxStatusKeys keeps a status short, and its cost the same, however full the blackboard.

@@ -20,10 +20,10 @@ import (
 	"navrad/internal/model"
 	"navrad/internal/persona"
 	"navrad/internal/store"
+	"navrad/internal/token"
 	"navrad/internal/workspace"
 	"navrad/internal/worktree"
 	"navrad/sandbox"
-	"navrad/token"
 )
 
 // Options are a Supervisor's parts. It closes none of them.

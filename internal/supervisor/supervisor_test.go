@@ -8,7 +8,7 @@ import (
 	"navrad/internal/chat"
 	"navrad/internal/config"
 	"navrad/internal/store"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 // The supervisor's behaviour is tested through the gateway, in internal/e2e.

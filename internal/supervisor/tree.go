@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"navrad/blackboard"
 	"navrad/ifc"
+	"navrad/internal/blackboard"
 	"navrad/internal/store"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 // maxMade bounds the subteams, and their members and runs, ever made in one

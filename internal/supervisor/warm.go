@@ -9,8 +9,8 @@ import (
 	"go.uber.org/zap"
 
 	"navrad/internal/assignment"
+	"navrad/internal/token"
 	"navrad/sandbox"
-	"navrad/token"
 )
 
 const (

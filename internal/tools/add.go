@@ -9,7 +9,7 @@ import (
 
 	"navrad/internal/recipe"
 	"navrad/internal/supervisor"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 var (

@@ -12,7 +12,7 @@ import (
 	"navrad/internal/recipe"
 	"navrad/internal/store"
 	"navrad/internal/supervisor"
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 const handoffTool = "handoff"

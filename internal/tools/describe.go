@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"navrad/token"
+	"navrad/internal/token"
 )
 
 // Description is a tool as a client is told of it.

@@ -119,6 +119,7 @@ func (s *State) Apply(c Change) {
 			tasks = append(tasks, task)
 		}
 	}
+	members, messages = append(members, c.State.Members...), append(messages, c.State.Messages...)
 	*s = c.State
-	s.Members, s.Tasks, s.Messages = append(members, c.State.Members...), tasks, append(messages, c.State.Messages...)
+	s.Members, s.Tasks, s.Messages = members, tasks, messages
 }

@@ -52,7 +52,7 @@ function tree(teams, depth, current) {
 
 export const welcome = () =>
 	h("div", { class: "alone" }, h("h1", {}, "No teams yet"), h("p", {}, "Give one a job, and it appears here as it works:"),
-		h("pre", {}, 'navrad run "Find the errors that are dropped in this project"'),
+		h("pre", {}, 'navrad run "Find the errors that this project drops"'),
 		h("p", {}, "Or let your own agent lead teams:"), h("pre", {}, "navrad connect claude-code"));
 
 /**

@@ -51,7 +51,7 @@ func folder(dir string) string {
 func (r *Rules) Ignores(name string, isDir bool) bool {
 	base := name[strings.LastIndexByte(name, '/')+1:]
 	for ; r != nil; r = r.outer {
-		for i := len(r.patterns) - 1; i >= 0; i-- {
+		for i := range slices.Backward(r.patterns) {
 			p := &r.patterns[i]
 			if (isDir || !p.dirOnly) && strings.HasPrefix(base, p.prefix) && strings.HasSuffix(base, p.suffix) && p.matches(name[len(r.dir):], base) {
 				return !p.negated
