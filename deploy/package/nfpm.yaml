@@ -21,6 +21,10 @@ contents:
   - {src: usr/bin/*, dst: /usr/bin/}
   - {src: usr/lib/systemd/system/*, dst: /usr/lib/systemd/system/}
   - {src: usr/lib/systemd/user/*, dst: /usr/lib/systemd/user/}
+  - {src: usr/share/bash-completion/completions/*, dst: /usr/share/bash-completion/completions/}
+  - {src: usr/share/fish/vendor_completions.d/*, dst: /usr/share/fish/vendor_completions.d/}
+  - {src: usr/share/zsh/site-functions/*, dst: /usr/share/zsh/site-functions/, packager: rpm}
+  - {src: usr/share/zsh/site-functions/*, dst: /usr/share/zsh/vendor-completions/, packager: deb}
   - {src: usr/share/navra, dst: /usr/share/navra, type: tree}
   - {src: usr/share/doc/navra, dst: /usr/share/doc/navra, type: tree}
 
