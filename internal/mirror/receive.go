@@ -4,7 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"io/fs"
@@ -141,7 +141,9 @@ func (r *receiver) folder(ctx context.Context, dir nofollow.Dir, parent *node, r
 
 // leaf makes a file or a link under another name, and moves it into place once it is complete.
 func (r *receiver) leaf(ctx context.Context, dir nofollow.Dir, parent *node, rec record) (err error) {
-	temp := ".navrad-" + rand.Text()
+	// The name is the same each time, so a stream that is applied again clears up after a crash.
+	temp := fmt.Sprintf(".navrad-%.16x", sha256.Sum256([]byte(rec.name)))
+	_ = dir.Remove(temp)
 	if rec.kind == kindLink {
 		err = r.link(dir, temp, rec)
 	} else {

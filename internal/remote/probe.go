@@ -105,6 +105,8 @@ func (d *Driver) assess(asked sandbox.Limits, found tether.Findings, open error)
 	}
 	if open != nil {
 		lacks("network", "%v", open)
+	} else if found.Cluster != "" {
+		lacks("network", "a sandbox reached the Kubernetes API server, at %.100s", found.Cluster)
 	}
 	if !found.Shielded {
 		lacks("shield", "a command can kill its own teammate's agent, though it cannot read its token")

@@ -172,6 +172,22 @@ func TestAnOvergrownWorkspaceFailsTheCommandUntilItShrinks(t *testing.T) {
 	sandboxtest.WantPrinted(t, box, "rm big; echo small >small", "")
 	_, err := os.Stat(filepath.Join(spec.Workspace, "small"))
 	must(t, err)
+	s.Gateway.Release(spec.Attempt)
+	if exit := sandboxtest.Wait(t, box); exit.Code != 0 {
+		t.Errorf("once it had shrunk, got %+v", exit)
+	}
+}
+
+func TestAnAgentWhoseChangesWereRefusedDoesNotSucceed(t *testing.T) {
+	_, s := open(t, newJails(t), sandboxtest.NewGateway(t), Options{WorkspaceBytes: 1 << 20})
+	spec := s.Workshop(t)
+	box := s.Start(t, spec)
+	sandboxtest.WantPrinted(t, box, "truncate -s 1G /tmp/a; truncate -s 2G /tmp/a 2>/dev/null || echo bounded", "bounded\n")
+	sandboxtest.Exec(t, box, sandbox.Command{Argv: []string{"sh", "-c", "head -c 2M /dev/urandom >big"}})
+	s.Gateway.Release(spec.Attempt)
+	if exit := sandboxtest.Wait(t, box); exit.Code != 125 || !strings.Contains(string(exit.Stderr), "the patch is incomplete") {
+		t.Errorf("got %+v", exit)
+	}
 }
 
 func TestACommandDoesNotRunInAWorkspaceThatCouldNotBeSent(t *testing.T) {

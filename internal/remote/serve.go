@@ -23,6 +23,9 @@ const (
 	// strangerTime bounds the reading of a request that is turned away.
 	strangerTime = 5 * time.Second
 
+	// fileSlack is how far a file may outgrow the workspace, as one in /tmp might.
+	fileSlack = 1 << 30
+
 	// maxOrder is more than the kernel lets a command have.
 	maxOrder = 4 << 20
 	maxState = maxOrder + 64<<10
@@ -162,7 +165,7 @@ func (l *link) sendBrief(w http.ResponseWriter, r *http.Request) error {
 		return errLater
 	}
 	brief := b.Brief
-	brief.Lifetime = time.Until(l.note.Deadline)
+	brief.Lifetime, brief.MaxFile = time.Until(l.note.Deadline), uint64(l.driver.options.WorkspaceBytes)+fileSlack
 	if b.canaries != nil {
 		local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 		brief.Canaries = b.canaries(local)

@@ -58,6 +58,8 @@ func failedToStart(err error) verdict {
 		return why.verdict
 	} else if errors.As(err, new(modelError)) {
 		return failure(reasonModelError, err.Error())
+	} else if errors.Is(err, sandbox.ErrGone) {
+		return failure(reasonLost, "the sandbox was taken away as it started").because(err.Error())
 	} else if err != nil {
 		return failure(reasonCrashed, "the sandbox did not start").because(err.Error())
 	}
@@ -156,7 +158,7 @@ func (s *Supervisor) launch(alive context.Context, a *attempt) (sandbox.Sandbox,
 	ctx, cancel := context.WithCancel(alive)
 	defer cancel()
 	defer func() {
-		if unused := a.spare.await(); unused != nil {
+		if unused := s.awaitSpare(ctx, a.spare); unused != nil {
 			s.remove(unused)
 		}
 	}()
@@ -191,7 +193,7 @@ func (s *Supervisor) launch(alive context.Context, a *attempt) (sandbox.Sandbox,
 
 // house gives work to a's spare, or failing that to a new sandbox.
 func (s *Supervisor) house(ctx context.Context, a *attempt, work assignment.Assignment) (sandbox.Sandbox, error) {
-	if warm := a.spare.await(); warm != nil {
+	if warm := s.awaitSpare(ctx, a.spare); warm != nil {
 		_, stdin, err := work.EncodePrivate()
 		if err == nil && warm.Feed(ctx, stdin) == nil {
 			return warm, nil

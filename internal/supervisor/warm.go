@@ -170,10 +170,20 @@ func (tx *txn) takeSpare(a *attempt) {
 	tx.unshelve(a.spare)
 }
 
-// await returns w's sandbox, or nil once there is none. w may be nil.
-func (w *spare) await() sandbox.Standby {
+// awaitSpare returns w's sandbox, or nil once there is none or ctx has ended. w may be nil.
+func (s *Supervisor) awaitSpare(ctx context.Context, w *spare) sandbox.Standby {
 	if w == nil {
 		return nil
 	}
-	return <-w.handed
+	select {
+	case box := <-w.handed:
+		return box
+	case <-ctx.Done():
+		s.chores.Go(func() {
+			if box := <-w.handed; box != nil {
+				s.remove(box)
+			}
+		})
+		return nil
+	}
 }

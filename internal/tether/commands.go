@@ -9,6 +9,9 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
 
 	"navrad/internal/mirror"
 	"navrad/internal/probe"
@@ -33,6 +36,7 @@ type commands struct {
 	runner *runner.Runner
 	folder *mirror.Folder
 	orders chan []byte
+	unkept atomic.Bool // the daemon lacks some of the changes
 
 	serving       sync.WaitGroup
 	open, heard   context.Context // orders are taken until the one ends, and outcomes sent until the other
@@ -47,11 +51,13 @@ func guard(pids int64) (r *runner.Runner, shielded bool, err error) {
 	return runner.Guard([]string{Verb, fenceVerb}, threads)
 }
 
-func newCommands(h *home, pids int64) (*commands, error) {
-	r, _, err := guard(pids)
+func newCommands(h *home, brief Brief) (*commands, error) {
+	r, _, err := guard(brief.PIDs)
 	if err != nil {
 		return nil, err
 	}
+	// A runtime may leave a file of its host writable, as a kubelet does /dev/termination-log.
+	_ = unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: brief.MaxFile, Max: brief.MaxFile}) // it may be lower already
 	c := &commands{home: h, runner: r, folder: mirror.Open(sandbox.WorkspaceDir, mirror.Limits{}), orders: make(chan []byte, 1)}
 	c.heard, c.deafen = context.WithCancel(context.Background())
 	c.open, c.close = context.WithCancel(c.heard)
@@ -102,7 +108,8 @@ func (c *commands) run(ctx context.Context, command sandbox.Command) sandbox.Out
 		return sandbox.Outcome{Code: codeCannotRun, Stderr: fmt.Sprintf("the workspace could not be copied into the sandbox: %v\n", err)}
 	}
 	outcome := c.runner.Run(ctx, command)
-	if err := c.push(context.WithoutCancel(ctx), call); err != nil {
+	err = c.push(context.WithoutCancel(ctx), call)
+	if c.unkept.Store(err != nil); err != nil {
 		outcome.Stderr += fmt.Sprintf("\nthe command's changes were not all kept: %v. The next command still sees them, and can delete some.\n", err)
 		if outcome.Code == 0 {
 			outcome.Code = codeNotKept

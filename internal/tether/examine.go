@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -31,8 +32,10 @@ func examine(canaries []string) runner.Agent {
 			fmt.Fprintln(stderr, err)
 			return 1
 		}
+		cluster := make(chan string)
+		go func() { cluster <- reachCluster() }()
 		visit(ctx, canaries)
-		_ = json.NewEncoder(stdout).Encode(Findings{Report: report, Writable: writable(), Shielded: shielded}) // cannot fail
+		_ = json.NewEncoder(stdout).Encode(Findings{Report: report, Writable: writable(), Cluster: <-cluster, Shielded: shielded}) // cannot fail
 		return 0
 	}
 }
@@ -56,6 +59,22 @@ func visit(ctx context.Context, canaries []string) {
 		}
 	}
 	visits.Wait()
+}
+
+// reachCluster tries the one address that every pod is told of. A firewall in front
+// of the daemon could hide its canary from a pod that reaches all else.
+func reachCluster() (address string) {
+	host := os.Getenv("KUBERNETES_SERVICE_HOST")
+	if host == "" {
+		return ""
+	}
+	address = net.JoinHostPort(host, os.Getenv("KUBERNETES_SERVICE_PORT"))
+	conn, err := net.DialTimeout("tcp", address, canaryTime)
+	if err != nil {
+		return ""
+	}
+	conn.Close()
+	return address
 }
 
 func writable() (folders []string) {

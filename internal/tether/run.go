@@ -81,7 +81,7 @@ func run(line string, agent runner.Agent) (int, error) {
 		agent = examine(brief.Canaries)
 	}
 	if len(opening.Workspace) > 0 {
-		if t.commands, err = newCommands(t.home, brief.PIDs); err != nil {
+		if t.commands, err = newCommands(t.home, brief); err != nil {
 			return 0, err
 		}
 	}
@@ -193,6 +193,10 @@ func (t *tether) attend(agent runner.Agent, stdin []byte) (exit sandbox.Exit, fi
 	case code := <-exited:
 		if t.stopped.Err() != nil {
 			return t.output.Exit(code, sandbox.Stopped), true
+		}
+		if code == 0 && t.commands != nil && t.commands.unkept.Load() {
+			code = codeNotKept
+			fmt.Fprintln(&t.output.Stderr, "the last command's changes were not all kept, so the patch is incomplete: see workspace.max_size and max_files")
 		}
 		return t.output.Exit(code, sandbox.Exited), true
 	case <-t.killed.Done():

@@ -87,6 +87,9 @@ type Brief struct {
 	// PIDs is the limit that was asked for.
 	PIDs int64 `json:"pids,omitempty"`
 
+	// MaxFile is the most bytes that a command may put in one file.
+	MaxFile uint64 `json:"max_file"`
+
 	// Probe has the tether print Findings in place of running the agent, after it
 	// has tried to GET each of Canaries.
 	Probe    bool     `json:"probe,omitempty"`
@@ -113,5 +116,6 @@ type Findings struct {
 	probe.Report
 
 	Writable []string `json:"writable,omitempty"` // folders of the image
+	Cluster  string   `json:"cluster,omitempty"`  // the address of a Kubernetes API server that it reached
 	Shielded bool     `json:"shielded"`           // no command could kill the agent
 }
