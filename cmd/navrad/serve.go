@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -60,6 +61,7 @@ func (c *cli) serve() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		debug.FreeOSMemory() // an idle daemon would keep what it took to build the image
 		err = attend(in.ctx, d, hangups)
 		notify(systemd.SdNotifyStopping)
 		opts.Log.Info("stopping")

@@ -20,7 +20,7 @@ func BenchmarkMemory(b *testing.B) {
 	m := startMock(b)
 	d := serve(b, setup{model: m.url, agent: "navra-agent", warm: warmPool})
 	fresh := mebibytes(b, d.pid, "VmRSS")
-	var agent, used float64
+	var agent, used, own float64
 	for range rounds(b, d) {
 		t := d.newTeam(b)
 		work := t.hire(m, 1, script{tools: 10, held: true})
@@ -29,11 +29,12 @@ func BenchmarkMemory(b *testing.B) {
 		t.release(work...)
 		t.shutDown()
 		d.settle(b)
-		used = max(used, mebibytes(b, d.pid, "VmRSS"))
+		used, own = max(used, mebibytes(b, d.pid, "VmRSS")), max(own, mebibytes(b, d.pid, "RssAnon"))
 	}
 	b.ReportMetric(agent, "agent-MiB")
 	b.ReportMetric(fresh, "daemon-fresh-MiB")
 	b.ReportMetric(used, "daemon-used-MiB")
+	b.ReportMetric(own, "daemon-used-anon-MiB")
 }
 
 // agentProcess returns the host's process id of the first member's agent.

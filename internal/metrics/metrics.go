@@ -72,4 +72,7 @@ func (s *Set) WatchQueues(queues func() []model.Queue) {
 }
 
 // Handler serves the metrics.
-func (s *Set) Handler() http.Handler { return promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{}) }
+func (s *Set) Handler() http.Handler {
+	// A compressor takes a hundred times the memory of the page.
+	return promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{DisableCompression: true})
+}

@@ -8,6 +8,7 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -57,11 +58,11 @@ func (e *Engine) ImageStatus(ctx context.Context, name, agentBinary string) (Ima
 	if agentBinary == "" {
 		return status, nil
 	}
-	binary, err := os.ReadFile(agentBinary)
+	sum, err := digestFile(agentBinary)
 	if err != nil {
 		return status, fmt.Errorf("compare image %s with the agent: %w", name, err)
 	}
-	status.Matches = image.Labels[labelDigest] == digest(binary)
+	status.Matches = image.Labels[labelDigest] == sum
 	return status, nil
 }
 
@@ -77,7 +78,16 @@ func (e *Engine) EnsureImage(ctx context.Context, name, agentBinary string, buil
 	return err == nil, err
 }
 
-func digest(binary []byte) string { return fmt.Sprintf("%x", sha256.Sum256(binary)) }
+func digestFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	_, err = io.Copy(hash, file)
+	return fmt.Sprintf("%x", hash.Sum(nil)), err
+}
 
 // BuildImage makes the image called name, which holds the statically linked
 // agentBinary and nothing else. It needs no registry. EnsureImage leaves a
@@ -128,7 +138,7 @@ func agentLayer(path string) (*bytes.Buffer, string, error) {
 		return nil, "", err
 	}
 	_, err = w.Write(binary)
-	return &layer, digest(binary), errors.Join(err, w.Close())
+	return &layer, fmt.Sprintf("%x", sha256.Sum256(binary)), errors.Join(err, w.Close())
 }
 
 func (e *Engine) checkImage(ctx context.Context, name string) error {
