@@ -23,13 +23,13 @@ type client struct {
 	http  func(url string) string
 }
 
-// No set-up holds a token, since such files get committed and shared.
+// No file here holds a token, since they get committed and shared. Claude Code keeps its own in the user's settings.
 var clients = map[string]client{
 	"claude-code": {
 		where: "Run this:",
 		stdio: func(argv []string) string { return "claude mcp add --scope user navrad -- " + shell.Join(argv...) },
 		http: func(url string) string {
-			return "claude mcp add --scope user --transport http navrad " + shell.Join(url) + ` --header "Authorization: Bearer $` + tokenVariable + `"`
+			return "claude mcp add --scope user --transport http navrad " + shell.Join(url) + ` --header "Authorization: Bearer ${` + tokenVariable + `:?}"`
 		},
 	},
 	"codex": {
@@ -116,6 +116,9 @@ func (c *cli) connect() *cobra.Command {
 func (in invocation) stdioCommand(lead string) ([]string, error) {
 	self, err := os.Executable()
 	argv := []string{self, "stdio", "--lead", lead}
+	if os.Getenv("XDG_STATE_HOME")+os.Getenv("STATE_DIRECTORY") != "" {
+		argv = append(argv, "--admin-socket", in.adminSocket())
+	}
 	if err != nil || in.cfg.Path == "" {
 		return argv, err
 	}

@@ -11,8 +11,8 @@ func (c *cli) dashboard() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "dashboard", Short: "Print a one-time link to the dashboard", Args: cobra.NoArgs,
 		Long: "Print a link that logs one browser in to the dashboard, with the operator's sight of every team. " +
-			"From another machine, forward the port first: ssh -L 9315:127.0.0.1:9315 HOST.",
-		Example: "  navrad dashboard\n  xdg-open \"$(navrad dashboard)\"",
+			"Paste it there: other users can read a command's arguments. From another machine, forward the port first: ssh -L 9315:127.0.0.1:9315 HOST.",
+		Example: "  navrad dashboard",
 	}
 	return c.query(cmd, func(in invocation) error {
 		if err := in.lasting(in.ctx); err != nil {

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -75,11 +73,7 @@ func (c *cli) result() *cobra.Command {
 }
 
 func describeTeam(s *supervisor.Status) string {
-	rows := [][]string{{"TEAMMATE", "STATUS", "MODEL", "LABEL", "TOKENS"}}
-	for _, m := range s.Members {
-		rows = append(rows, []string{m.Name, m.Status + " " + cmp.Or(m.Detail, m.Reason), m.Model, m.Label.String(), strconv.Itoa(m.TokensUsed)})
-	}
-	text := fmt.Sprintf("%s %q is %s\n\n%s", s.TeamID, s.Name, s.State, table(rows...))
+	text := fmt.Sprintf("%s %q is %s\n\n%s", s.TeamID, s.Name, s.State, teammateTable(s.Members, nil))
 	if len(s.BlackboardKeys) > 0 {
 		text += "\nKEY\n" + strings.Join(s.BlackboardKeys, "\n")
 	}

@@ -68,45 +68,23 @@ func (in invocation) listTeammates(team string) error {
 		supervisor.MemberStatus
 		Usage supervisor.Usage `json:"usage,omitzero"`
 	}
-	teammates, rows := []teammate{}, [][]string{{"TEAMMATE", "STATUS", "MODEL", "MODE", "LABEL", "TOKENS", "MEMORY", "SANDBOX"}}
+	teammates := []teammate{}
 	for _, m := range view.Members {
-		usage, measured := view.Usage[m.Name]
+		teammates = append(teammates, teammate{m, view.Usage[m.Name]})
+	}
+	return in.show(teammates, teammateTable(view.Members, view.Usage))
+}
+
+func teammateTable(members []supervisor.MemberStatus, usage map[string]supervisor.Usage) string {
+	rows := [][]string{{"TEAMMATE", "STATUS", "MODEL", "MODE", "LABEL", "TOKENS", "MEMORY", "SANDBOX"}}
+	for _, m := range members {
 		memory := "-"
-		if measured {
-			memory = units.BytesSize(float64(usage.MemoryBytes))
+		if used, measured := usage[m.Name]; measured {
+			memory = units.BytesSize(float64(used.MemoryBytes))
 		}
-		teammates = append(teammates, teammate{m, usage})
 		rows = append(rows, []string{
 			m.Name, m.Status + " " + cmp.Or(m.Detail, m.Reason), m.Model, m.Mode, m.Label.String(), strconv.Itoa(m.TokensUsed), memory, cmp.Or(m.SandboxID, "-"),
 		})
 	}
-	return in.show(teammates, table(rows...))
-}
-
-var signals = []string{supervisor.Pause, supervisor.Resume, supervisor.Interrupt, supervisor.Terminate}
-
-func (c *cli) signal() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "signal TEAM TEAMMATE SIGNAL", Short: "Pause, resume, interrupt or terminate a working teammate", Args: cobra.ExactArgs(3),
-		Long: "Signal a working teammate. pause holds it at its next model call, until resume. " +
-			"interrupt lets it finish the current iteration, and terminate stops it now. Either keeps what it has done so far.",
-		Example:           "  navrad signal team-1 security pause\n  navrad signal team-1 security terminate",
-		ValidArgsFunction: c.complete(teamIDs, teammateNames, oneOf(signals...)),
-		PreRunE: func(_ *cobra.Command, args []string) error {
-			if !slices.Contains(signals, args[2]) {
-				return fmt.Errorf("%q is not a signal: use %s", args[2], strings.Join(signals, ", "))
-			}
-			return nil
-		},
-	}
-	return c.query(cmd, func(in invocation) error {
-		got, err := admin.Signal.Call(in.ctx, in.adminSocket(), supervisor.Order{Team: in.args[0], Teammate: in.args[1], Signal: in.args[2]})
-		if err != nil {
-			return err
-		}
-		if got.Pending {
-			return in.show(got, fmt.Sprintf("%s: %s takes effect when its current iteration ends", oneLine(got.AgentID), got.Signal))
-		}
-		return in.show(got, fmt.Sprintf("%s: %s sent", oneLine(got.AgentID), got.Signal))
-	})
+	return table(rows...)
 }

@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"runtime/debug"
 	"sync"
 	"syscall"
@@ -22,7 +19,6 @@ import (
 
 	"navrad/internal/config"
 	"navrad/internal/daemon"
-	"navrad/internal/upstream"
 )
 
 func newLogger(w io.Writer, level zapcore.Level) *zap.Logger {
@@ -107,62 +103,4 @@ func useScript(cfg *config.Config, file string) {
 		Provider: config.Script, Script: file, Locality: config.Local,
 		Parallel: cfg.Budget.MaxParallel, MaxReplyTokens: config.DefaultMaxReplyTokens,
 	}}
-}
-
-func (c *cli) configCheck() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "check", Short: "Check the config, and the keys, scripts, personas, flows and teams that it names", Args: cobra.NoArgs,
-		Example: "  navrad config check --config config.toml",
-	}
-	return c.query(cmd, func(in invocation) error {
-		parts, err := daemon.Load(in.cfg, daemon.Options{Getenv: os.Getenv, Log: zap.NewNop()})
-		if err != nil {
-			return err
-		}
-		parts.Models.Close()
-		if err := upstream.Check(in.cfg.Upstream, os.Getenv); err != nil {
-			return err
-		}
-		warnings := []string{}
-		for _, problem := range parts.Warnings {
-			warnings = append(warnings, problem.Error())
-			in.remark("warning: %v", problem)
-		}
-		return in.show(map[string]any{"ok": true, "path": in.cfg.Path, "warnings": warnings},
-			cmp.Or(in.cfg.Path, "no config file, so the defaults apply")+": ok")
-	})
-}
-
-func (c *cli) imageBuild() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "build", Short: "Build server.agent_image from the static navra-agent, with no registry", Args: cobra.NoArgs,
-		Example: "  navrad image build",
-	}
-	agent := cmd.Flags().String("agent", "", "the navra-agent `FILE`, which an upgrade then leaves in place [the one beside navrad, else on PATH]")
-	return c.query(cmd, func(in invocation) (err error) {
-		pinned := *agent != ""
-		if !pinned {
-			if *agent, err = findAgent(); err != nil {
-				return err
-			}
-		}
-		if err := daemon.BuildImage(in.ctx, in.cfg, *agent, pinned, newLogger(in.err, zap.InfoLevel)); err != nil {
-			return err
-		}
-		return in.show(map[string]string{"image": in.cfg.Server.AgentImage}, in.cfg.Server.AgentImage)
-	})
-}
-
-func findAgent() (string, error) {
-	const name = "navra-agent"
-	if self, err := os.Executable(); err == nil {
-		if beside, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
-			return beside, nil
-		}
-	}
-	found, err := exec.LookPath(name)
-	if err != nil {
-		return "", fmt.Errorf("%s is neither beside navrad nor on PATH: run make build, or name it with --agent", name)
-	}
-	return found, nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -40,6 +41,7 @@ func (c *cli) stdio() *cobra.Command {
 	flags.StringVar(&f.caFile, "ca-file", "", "trust the certificates in this PEM `FILE`, beside the system's")
 	flags.StringVar(&f.tokenFile, "token-file", "", "read the lead token from `FILE` [$"+tokenVariable+"]")
 	flags.StringVar(&f.lead, "lead", "", "get the lead token of this `NAME` from the admin socket [stdio, if no token is given]")
+	socket := flags.String("admin-socket", "", "the admin socket's `PATH` [from the config]")
 	wait := flags.Duration("wait", 8*time.Second, "how long a request waits for a daemon that is down")
 	cmd.MarkFlagsMutuallyExclusive("lead", "token-file")
 	cmd.MarkFlagsMutuallyExclusive("lead", "url")
@@ -55,6 +57,7 @@ func (c *cli) stdio() *cobra.Command {
 		return f.check()
 	}
 	return c.action(cmd, func(in invocation) error {
+		in.cfg.Server.AdminSocket = cmp.Or(*socket, in.cfg.Server.AdminSocket)
 		roots, err := f.roots()
 		if err != nil {
 			return err

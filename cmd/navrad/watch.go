@@ -119,7 +119,7 @@ func (w *watcher) ask(p supervisor.Pending) {
 }
 
 func (w *watcher) decide(ctx context.Context, p supervisor.Pending, reject bool, why string) error {
-	_, err := admin.Decide.Call(ctx, w.host.socket, supervisor.Decision{Run: p.RunID, Task: p.TaskID, Reject: reject, Reason: why})
+	_, err := admin.Decide.Call(ctx, w.host.socket, supervisor.Decision{Run: p.RunID, Task: p.TaskID, Plan: p.TaskID == "", Reject: reject, Reason: why})
 	if err != nil && ctx.Err() == nil {
 		w.display.say("%v", err) // somebody else decided first, or the next look will fail too
 	}

@@ -82,8 +82,12 @@ func work(ctx context.Context, a assignment.Assignment, stdout, stderr io.Writer
 	if err := encoder.Encode(report); err != nil {
 		return err
 	}
-	if a.ReportEarly {
-		_ = post(ctx, a, &line) // what was printed serves as well, only later
+	// If the post fails, what was printed serves as well, only later.
+	if a.ReportEarly && post(ctx, a, &line) == nil {
+		select {
+		case <-time.After(assignment.Lull):
+		case <-ctx.Done():
+		}
 	}
 	return nil
 }

@@ -94,12 +94,12 @@ func (f *file) settleSource(k key, source *string, cfg *Config) {
 func (c *Config) exposure(source string) string {
 	shown := resolved(source)
 	for _, own := range []struct{ name, dir string }{{"state", c.Server.StateDir}, {"credentials", c.CredentialsDir}} {
-		if own.dir != "" && within(shown, resolved(own.dir)) {
+		if own.dir != "" && under(shown, resolved(own.dir)) {
 			return fmt.Sprintf("lies in the %s folder %s, which no sandbox may see: mount something else", own.name, own.dir)
 		}
 	}
 	for _, hidden := range append(c.KeyFiles(), c.Server.StateDir, c.Path, c.Server.PodmanSocket, c.Server.AdminSocket) {
-		if hidden != "" && within(resolved(hidden), shown) {
+		if hidden != "" && under(resolved(hidden), shown) {
 			return fmt.Sprintf("holds %s, which no sandbox may see: mount a narrower folder", hidden)
 		}
 	}
@@ -113,7 +113,7 @@ func (f *file) settleTarget(k key, target *string, earlier []Mount) {
 	}
 	*target = filepath.Clean(*target)
 	for _, own := range ownTargets {
-		if within(*target, own) || within(own, *target) {
+		if under(*target, own) || under(own, *target) {
 			f.fail(k, "%s would cover the sandbox's own %s, or part of it: choose another path", *target, own)
 		}
 	}
@@ -122,8 +122,8 @@ func (f *file) settleTarget(k key, target *string, earlier []Mount) {
 	}
 }
 
-// within reports whether a clean, absolute path is dir or lies under it.
-func within(path, dir string) bool {
+// under reports whether a clean, absolute path is dir or lies under it.
+func under(path, dir string) bool {
 	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
 }
 

@@ -144,13 +144,14 @@ func (f *file) baseURL(k key, raw string) string {
 
 // usualLocality takes Claude for remote even at a loopback URL, which can only be a proxy.
 func usualLocality(m Model) string {
-	if m.Provider == Script || (m.Provider == OpenAI || m.Provider == Ollama) && isLoopback(m.BaseURL) {
+	if m.Provider == Script || (m.Provider == OpenAI || m.Provider == Ollama) && IsLoopback(m.BaseURL) {
 		return Local
 	}
 	return Remote
 }
 
-func isLoopback(rawURL string) bool {
+// IsLoopback reports whether a URL names this host by its loopback.
+func IsLoopback(rawURL string) bool {
 	u, err := url.Parse(rawURL)
 	return err == nil && (strings.EqualFold(u.Hostname(), "localhost") || net.ParseIP(u.Hostname()).IsLoopback())
 }

@@ -61,12 +61,12 @@ func TestCredentialsAreReadOnUseAndCountAsKeyFiles(t *testing.T) {
 	service := env{"HOME": "/home/ada", "CREDENTIALS_DIRECTORY": dir}
 	equal(t, "for the service", must(Parse([]byte(text), ".", service.get))(t).KeyFiles(), []string{"/!k", dir})
 	for _, e := range []env{home, service} {
-		if _, err := Credential("model-key", e.get); err == nil || !strings.Contains(err.Error(), "LoadCredential=model-key:") {
+		if _, err := (Key{Credential: "model-key"}).Read(e.get); err == nil || !strings.Contains(err.Error(), "LoadCredential=model-key:") {
 			t.Errorf("with %v: %v", e, err)
 		}
 	}
 	write(t, dir+"/model-key", "k")
-	equal(t, "key", must(Credential("model-key", service.get))(t), "k")
+	equal(t, "key", must((Key{Credential: "model-key"}).Read(service.get))(t), "k")
 }
 
 func TestAFileLoadsForAUserWhoCannotSeeWhatItNames(t *testing.T) {

@@ -121,7 +121,7 @@ func (f *file) settleAdminSocket(s *Server) {
 		f.fail(k, `%s is there already, and is not a socket: give a path such as "/run/navra/admin.sock"`, s.AdminSocket)
 	}
 	for _, name := range []string{"gateway", "agent", "workspaces"} {
-		if shown := filepath.Join(s.StateDir, name); within(resolved(s.AdminSocket), resolved(shown)) {
+		if shown := filepath.Join(s.StateDir, name); under(resolved(s.AdminSocket), resolved(shown)) {
 			f.fail(k, `lies in %s, which sandboxes see: give a path such as "/run/navra/admin.sock"`, shown)
 		}
 	}

@@ -17,7 +17,7 @@ import (
 
 func TestTheOperatorListsSignalsAndFollowsTeammates(t *testing.T) {
 	t.Parallel()
-	const escapes = "\x1b]0;owned\a\x1b[2J\u009b\u202e"
+	const escapes = "\x1b]0;owned\a\x1b[2J\u009b\u202e\U000E0041"
 	model, turns := directed(t)
 	r := start(t, setup{rest: model.as("scripted")})
 	has(t, r.navrad("ps").stderr, "No team is open")
@@ -64,7 +64,8 @@ func TestTheOperatorListsSignalsAndFollowsTeammates(t *testing.T) {
 		has(t, got.stdout, "second ")
 		all = append(all, got.stdout, got.stderr)
 	}
-	is(t, strings.ContainsAny(fmt.Sprint(all), "\x1b\a\u009b\u202e"), false)
+	is(t, parse(r.navrad("result", team, "w", "--json").stdout).at("output"), "second "+escapes)
+	is(t, strings.ContainsAny(fmt.Sprint(all), "\x1b\a\u009b\u202e\U000E0041"), false)
 	for args, code := range map[string]int{"signal team-2 w kill": 2, "signal team-2 w pause": 1, "signal team-9 w pause": 1, "ps team-9": 1, "ps -a team-2": 2} {
 		is(t, fmt.Sprint(args, r.navrad(strings.Fields(args)...).code), fmt.Sprint(args, code))
 	}
@@ -76,7 +77,7 @@ func TestConnectPrintsWhatEachClientReads(t *testing.T) {
 	write(t, path, "[server]\ntcp = \"0.0.0.0:7\"\nstate_dir = \"state\"\n")
 	navrad := binary(t, "navrad")
 	printed := func(args ...string) string {
-		return run(t, exec.Command(navrad, append(args, "--config", path)...)).stdout
+		return run(t, exec.Command("env", append(append([]string{"-i", navrad}, args...), "--config", path)...)).stdout
 	}
 	argv := func(client string) []string { return []string{"stdio", "--lead", client, "--config", path} }
 	claude := func(args ...string) string {
@@ -89,6 +90,7 @@ func TestConnectPrintsWhatEachClientReads(t *testing.T) {
 	is(t, codex.at("mcp_servers", "navrad").pick("command", "args"), fmt.Sprint(navrad, " ", argv("codex")))
 	is(t, parse(printed("connect", "vscode")).at("servers", "navrad").pick("type", "args"), fmt.Sprint("stdio ", argv("vscode")))
 	is(t, parse(printed("connect", "cursor", "--http")).at("mcpServers", "navrad", "headers", "Authorization"), "Bearer ${env:NAVRA_TOKEN}")
+	has(t, run(t, exec.Command("env", "-i", "XDG_STATE_HOME=/elsewhere", navrad, "connect", "codex")).stdout, `"--admin-socket","/elsewhere/navra/`)
 	has(t, run(t, exec.Command(navrad, "connect", "emacs")).stderr, "claude-code, codex, cursor, vscode")
 }
 
@@ -161,6 +163,7 @@ func TestStdioOutlastsBadLinesAndARestart(t *testing.T) {
 	}
 	is(t, teams(r.stdio()), []string{team})
 	is(t, teams(r.stdio("--lead", "other")), "[]")
+	has(t, r.stdio("--admin-socket", r.dir+"/absent", "--wait", "0s").call("team_list").at("error", "message"), "not running")
 	write(t, r.dir+"/token", r.mint(token.Claims{}))
 	is(t, teams(r.stdio("--url", r.url(), "--token-file", r.dir+"/token")), "[]")
 

@@ -152,14 +152,14 @@ func TestTheDashboardInABrowser(t *testing.T) {
 		lead.assign(team, markup, "work", "model", "spare")
 		receive(t, otherTurns).reply <- calls("file_read", "path", ".env")
 		receive(t, otherTurns).reply <- calls("team_bb_publish", "key", markup, "value", "value "+markup)
-		receive(t, otherTurns).reply <- says("output " + markup)
+		receive(t, otherTurns).reply <- says("output " + markup + "\U000E0041")
 		is(t, lead.result(team, markup).at("withheld"), true)
 		lead.assign(team, "slow", "work", "model", "spare", "tools", leadTools)
 		receive(t, otherTurns).reply <- calls("team_create", "name", "below")
 		slow = receive(t, otherTurns)
 	})
 	at("pause", func() {
-		is(t, lead.result(team, markup).at("output"), "output "+markup)
+		has(t, lead.result(team, markup).at("output"), "output "+markup)
 		slow.reply <- calls("team_status", "team_id", team)
 		lead.awaitDetail(team, "slow", "paused")
 	})
@@ -168,7 +168,9 @@ func TestTheDashboardInABrowser(t *testing.T) {
 		is(t, lead.status(team).at("state"), "shut_down")
 		team = lead.team()
 		lead.add(team, "w")
-		lead.call("team_run", "team_id", team, "objective", markup, "options", approval, "plan", []any{task("only", "w", markup)})
+		lead.call("team_run", "team_id", team, "objective", markup, "options", approval, "plan", []any{
+			task("free", "w", markup), task("egg", "w", "lay", "hen"), task("hen", "w", "hatch", "egg"),
+		})
 	})
 	_, err = io.Copy(io.Discard, said)
 	must(t, err)

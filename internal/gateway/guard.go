@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"strings"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"navrad/internal/chat"
+	"navrad/internal/config"
 	"navrad/internal/leads"
 	"navrad/internal/limits"
 	"navrad/internal/store"
@@ -98,7 +98,7 @@ func (p Parts) authenticate(r *http.Request) (caller supervisor.Caller, refusal 
 	refuse := func(status int, why string) (supervisor.Caller, *chat.Error) {
 		return supervisor.Caller{}, &chat.Error{Status: status, Code: chat.CodeRefused, Message: why}
 	}
-	if origin := r.Header.Get("Origin"); origin != "" && !isLoopback(origin) {
+	if origin := r.Header.Get("Origin"); origin != "" && !config.IsLoopback(origin) {
 		return refuse(http.StatusForbidden, "web pages may call navrad only from localhost")
 	}
 	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -118,15 +118,6 @@ func (p Parts) authenticate(r *http.Request) (caller supervisor.Caller, refusal 
 		return refuse(http.StatusUnauthorized, err.Error())
 	}
 	return caller, &chat.Error{Status: http.StatusServiceUnavailable, Code: chat.CodeBusy, Message: "the token could not be checked: " + err.Error()}
-}
-
-func isLoopback(origin string) bool {
-	u, err := url.Parse(origin)
-	if err != nil {
-		return false
-	}
-	addr, _ := netip.ParseAddr(u.Hostname())
-	return u.Hostname() == "localhost" || addr.IsLoopback()
 }
 
 // readBody replaces r's body with all of it, in memory. Labels depend on this:

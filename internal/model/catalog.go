@@ -9,8 +9,6 @@ import (
 	"net/http"
 	"os"
 	"slices"
-	"strings"
-	"unicode"
 
 	"go.uber.org/zap"
 
@@ -143,36 +141,5 @@ func readKey(cfg config.Model, getenv func(string) string) (string, error) {
 	if cfg.Provider == config.Anthropic {
 		cfg.APIKeyEnv = cmp.Or(cfg.APIKeyEnv, "ANTHROPIC_API_KEY")
 	}
-	switch {
-	case cfg.APIKeyCredential != "":
-		key, err := config.Credential(cfg.APIKeyCredential, getenv)
-		if err != nil {
-			return "", err
-		}
-		return checkKey(key, "the credential "+cfg.APIKeyCredential)
-	case cfg.APIKeyFile != "":
-		return readKeyFile(cfg.APIKeyFile)
-	case cfg.APIKeyEnv != "":
-		return checkKey(getenv(cfg.APIKeyEnv), "$"+cfg.APIKeyEnv)
-	}
-	return "", nil
-}
-
-func readKeyFile(path string) (string, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return "", fmt.Errorf("api_key_file must be a readable file that holds the key: %w", err)
-	}
-	return checkKey(string(data), path)
-}
-
-func checkKey(key, source string) (string, error) {
-	key = strings.TrimSpace(key)
-	if key == "" {
-		return "", fmt.Errorf("%s holds no key: put the key there, or name its place with api_key_env, api_key_file or api_key_credential", source)
-	}
-	if strings.ContainsFunc(key, unicode.IsControl) {
-		return "", fmt.Errorf("%s must hold the key alone, on one line", source)
-	}
-	return key, nil
+	return config.Key{Credential: cfg.APIKeyCredential, File: cfg.APIKeyFile, Env: cfg.APIKeyEnv}.Read(getenv)
 }

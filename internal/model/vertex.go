@@ -100,7 +100,7 @@ func (v *vertex) Do(req *http.Request) (*http.Response, error) {
 
 func (v *vertex) accessToken(ctx context.Context) (string, error) {
 	if v.keyFile != "" { // a token lasts an hour, so something must be rewriting the file
-		key, err := readKeyFile(v.keyFile)
+		key, err := config.Key{File: v.keyFile}.Read(nil)
 		if err != nil {
 			return "", rejected("%v", err)
 		}

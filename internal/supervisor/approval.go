@@ -25,6 +25,7 @@ type Pending struct {
 type Decision struct {
 	Run    string `json:"run"`            // a run's ID, or its team's
 	Task   string `json:"task,omitempty"` // may be "" if only one thing waits
+	Plan   bool   `json:"plan,omitempty"` // it is for the plan, and no task
 	Reject bool   `json:"reject,omitempty"`
 	Reason string `json:"reason,omitempty"`
 }
@@ -103,7 +104,7 @@ func (s *Supervisor) Decide(ctx context.Context, d Decision) (Pending, error) {
 		if len(r.asks) == 0 && r.driven() && r.State.Status == teamrun.AwaitingApproval {
 			return false, nil
 		}
-		if a, err = r.choose(d.Task); err != nil {
+		if a, err = r.choose(d); err != nil {
 			return false, err
 		}
 		r.withdraw(a)
@@ -133,15 +134,17 @@ func (s *Supervisor) Decide(ctx context.Context, d Decision) (Pending, error) {
 	return a.Pending, s.settled(ctx, r.team)
 }
 
-func (r *run) choose(task string) (*ask, error) {
+func (r *run) choose(d Decision) (*ask, error) {
 	var waiting []string
 	for _, a := range r.asks {
-		if a.TaskID == task || task == "" && len(r.asks) == 1 {
+		if a.TaskID == d.Task || d.Task == "" && !d.Plan && len(r.asks) == 1 {
 			return a, nil
 		}
 		waiting = append(waiting, cmp.Or(a.TaskID, "the plan"))
 	}
-	if len(waiting) == 0 {
+	if d.Plan {
+		return nil, fmt.Errorf("the plan of %s no longer waits for approval", r.id)
+	} else if len(waiting) == 0 {
 		return nil, fmt.Errorf("nothing in %s waits for approval: it is %s", r.id, r.State.Status)
 	}
 	return nil, fmt.Errorf("name with --task one of what waits in %s: %s", r.id, strings.Join(waiting, ", "))

@@ -117,6 +117,7 @@ func (s *Supervisor) idle(a *attempt) {
 // than the work.
 func (s *Supervisor) conclude(a *attempt, box sandbox.Sandbox, exit sandbox.Exit) {
 	var changed int
+	early := errors.As(context.Cause(a.expecting), new(reported)) && a.settings.Driver.Isolation().Durable
 	if d := a.draft; d != nil { // only this goroutine sets it
 		changed = s.capture(d)
 	}
@@ -139,6 +140,9 @@ func (s *Supervisor) conclude(a *attempt, box sandbox.Sandbox, exit sandbox.Exit
 	if s.opts.Store.Wait(context.Background(), commit) != nil && s.opts.Store.Await(s.staying, commit) != nil {
 		box.Detach() // it holds the only lasting copy of the result
 		return
+	}
+	if early {
+		time.Sleep(assignment.Lull)
 	}
 	s.remove(box)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -149,6 +150,9 @@ func (c *Call) render(r *run, seen snapshot, wanted func(task string) bool) Run 
 	}
 
 	shown, room := c.roster(seen.tasks), limits.MaxRequest
+	if c.caller.operator {
+		room = math.MaxInt // it must be able to read all that it may release
+	}
 	view.Tasks = slices.Grow(view.Tasks, len(seen.tasks))
 	for _, task := range seen.tasks {
 		status := seen.live[task.ID]

@@ -14,6 +14,9 @@ const (
 	Terminate = "terminate"
 )
 
+// Signals lists them.
+var Signals = []string{Pause, Resume, Interrupt, Terminate}
+
 // Signalled is a teammate's state just after a signal.
 type Signalled struct {
 	AgentID string `json:"agent_id"`
@@ -30,7 +33,7 @@ func (c *Call) Signal(ctx context.Context, name, signal string) (Signalled, erro
 		switch {
 		case err != nil:
 			return Signalled{}, err
-		case !slices.Contains([]string{Pause, Resume, Interrupt, Terminate}, signal):
+		case !slices.Contains(Signals, signal):
 			return Signalled{}, fmt.Errorf("%q is not a signal: use pause, resume, interrupt or terminate", signal)
 		case m.current() == nil:
 			return Signalled{}, fmt.Errorf("%q is %s, and only a working teammate takes signals: see team_result, or send it a message", name, m.status())

@@ -69,36 +69,3 @@ func (s *Supervisor) Watch(ctx context.Context, req WatchRequest) (Sighting, err
 	})
 	return sighting, nil
 }
-
-// inspectRun is Inspect for a run.
-func (s *Supervisor) inspectRun(ctx context.Context, target Target) (Inspection, error) {
-	r, err := s.findRun(target.Run)
-	if err != nil {
-		return Inspection{}, err
-	}
-	view, err := s.operatorIn(r.team).describe(ctx, r, func(string) bool { return true })
-	if err != nil {
-		return Inspection{}, err
-	}
-	return Inspection{Run: &view}, s.audit(ctx, r.team, "operator.read", target)
-}
-
-// releaseRun is Release for a run's answer, with its tasks and their outputs.
-func (s *Supervisor) releaseRun(ctx context.Context, target Target) (Target, error) {
-	r, err := s.findRun(target.Run)
-	if err != nil {
-		return target, err
-	}
-	seen, err := s.snapshot(ctx, r)
-	if err != nil {
-		return target, err
-	} else if !seen.State.Status.Ended() {
-		return target, fmt.Errorf("%s has not ended: wait for its answer", r.id)
-	}
-	seen.Released, target.Team = true, r.team.id
-	return change(ctx, s.operatorIn(r.team), func(tx *txn) (Target, error) {
-		tx.write(r.team, seen.Run)
-		tx.emit(r.team, event("operator.released", operator, "", target.String()))
-		return target, nil
-	})
-}

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
-	"unicode"
 
 	"navrad/internal/config"
 )
@@ -43,39 +41,12 @@ func resolve(servers []config.Upstream, getenv func(string) string) ([]target, e
 			}
 		}
 		var err error
-		if t.key, err = readKey(u, getenv); err != nil {
+		if t.key, err = (config.Key{Credential: u.APIKeyCredential, File: u.APIKeyFile, Env: u.APIKeyEnv}).Read(getenv); err != nil {
 			errs = append(errs, fmt.Errorf("upstream %s: %w", u.Name, err))
 		}
 		targets = append(targets, t)
 	}
 	return targets, errors.Join(errs...)
-}
-
-// readKey returns the server's bearer token, or "" if it needs none.
-func readKey(u config.Upstream, getenv func(string) string) (string, error) {
-	var key, source string
-	switch {
-	case u.APIKeyEnv != "":
-		key, source = getenv(u.APIKeyEnv), "$"+u.APIKeyEnv
-	case u.APIKeyCredential != "":
-		var err error
-		if key, err = config.Credential(u.APIKeyCredential, getenv); err != nil {
-			return "", err
-		}
-		source = "the credential " + u.APIKeyCredential
-	case u.APIKeyFile != "":
-		data, err := os.ReadFile(u.APIKeyFile)
-		if err != nil {
-			return "", fmt.Errorf("api_key_file must be a readable file that holds the key: %w", err)
-		}
-		key, source = string(data), u.APIKeyFile
-	default:
-		return "", nil
-	}
-	if key = strings.TrimSpace(key); key == "" || strings.ContainsFunc(key, unicode.IsControl) {
-		return "", fmt.Errorf("%s must hold the key alone, on one line", source)
-	}
-	return key, nil
 }
 
 func (t target) timeout() time.Duration { return time.Duration(t.TimeoutSecs) * time.Second }

@@ -47,7 +47,7 @@ func TestMissingCredentialsAreRefusedByName(t *testing.T) {
 		{Name: "c", Command: []string{"sh"}, PassEnv: []string{"UNSET"}},
 	}
 	_, err := Start(t.Context(), servers, Options{Getenv: getenv})
-	has(t, err, "upstream a: $UNSET must hold the key", "upstream b: api_key_file", "upstream c: $UNSET is not set")
+	has(t, err, "upstream a: $UNSET holds no key", "upstream b: api_key_file", "upstream c: $UNSET is not set")
 	equal(t, "Check", fmt.Sprint(Check(servers, getenv)), fmt.Sprint(err))
 }
 

@@ -56,7 +56,7 @@ func TestConformanceOnACluster(t *testing.T) {
 			must(t, do(t.Context(), admin.request(http.MethodGet, "pods").Param("labelSelector", labelAttempt+"="+attempt), &pods))
 			return len(pods.Items) > 0 && terminated(pods.Items[0].Status.ContainerStatuses, agentContainer) == nil
 		},
-		ForgetsOOM: true, Slow: true,
+		ForgetsOOM: true, CutsAtLifetime: true, Slow: true,
 	})
 }
 
@@ -71,6 +71,7 @@ func expose(t *testing.T, gateway *sandboxtest.Gateway, address string) string {
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		proxy.ServeHTTP(w, r)
 	})}}
+	server.Config.SetKeepAlivesEnabled(false) // a body that was left unread would trip the next request
 	server.Start()
 	t.Cleanup(func() {
 		server.CloseClientConnections()

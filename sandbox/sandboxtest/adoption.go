@@ -199,7 +199,9 @@ func lifetimeOutlastsDaemon(t *testing.T, s Subject) {
 	wantExit(t, exit, 137, sandbox.Expired, "")
 	eventually(t, "the last has expired", func() bool { return !s.Running(t, unseen.Attempt) })
 	wantExit(t, Wait(t, s.Adopt(t, unseen)), 137, sandbox.Expired, "")
-	wantExit(t, Wait(t, s.Adopt(t, early)), 0, sandbox.Exited, "goodbye")
+	if exit := Wait(t, s.Adopt(t, early)); !s.CutsAtLifetime || exit.Cause != sandbox.Expired {
+		wantExit(t, exit, 0, sandbox.Exited, "goodbye")
+	}
 }
 
 func reapSelects(t *testing.T, s Subject) {

@@ -56,6 +56,10 @@ type Subject struct {
 	// processes is killed for memory, as Kubernetes does on cgroup v2.
 	OOMKillsAll bool
 
+	// CutsAtLifetime is for a runtime that ends a sandbox with its Lifetime, and with it
+	// an exit that no daemon has collected.
+	CutsAtLifetime bool
+
 	// UnboundedScratch is for a runtime that cannot apply Spec.ScratchBytes.
 	UnboundedScratch bool
 

@@ -109,7 +109,8 @@ await page.keyboard.press("Enter");
 await sees(page.getByRole("heading", { level: 1 }), markup);
 await read(button(`Read ${markup}`), `value ${markup}`);
 await read(button(`Transcript of ${markup}`), `output ${markup}`);
-await read(button(`Result of ${markup}`), `output ${markup}`);
+await reader.getByRole("button", { name: "Result" }).waitFor();
+await read(button(`Result of ${markup}`), `output ${markup}\uFFFD`);
 await shoot("markup");
 await reader.getByRole("button", { name: "Release" }).click();
 await sees(page.getByRole("status"), "Released");
@@ -127,6 +128,8 @@ await button("Shut down team-2").click();
 await sees(page.getByRole("heading", { level: 1 }), "shut down");
 
 await cue("second plan");
+await page.getByRole("navigation").getByRole("link", { name: "team-4" }).click();
+await page.getByRole("button", { name: /^Task egg, blocked, after hen/ }).waitFor();
 await button("Refuse the plan of run-2").click();
 await sees(page.getByRole("status"), "Refused");
 

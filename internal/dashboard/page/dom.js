@@ -2,8 +2,8 @@
 
 const svgTags = new Set(["svg", "g", "rect", "path", "text", "title"]);
 
-// These would hide text, or reorder it.
-const controls = /[^\P{Cc}\n\t]|\p{Bidi_Control}/gu;
+// These would hide text, or reorder it. The joiners and the emoji selector are part of ordinary writing.
+const controls = /[^\P{Cc}\n\t]|(?!\u200C|\u200D|\uFE0F)\p{Default_Ignorable_Code_Point}/gu;
 
 /** @param {string} text */
 export const printable = (text) => text.replaceAll("\r\n", "\n").replace(controls, "\uFFFD");

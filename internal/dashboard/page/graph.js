@@ -17,9 +17,11 @@ function layOut(tasks) {
 	const columns = new Map();
 	/** @type {(id: string) => number} */
 	const column = (id) => {
-		const found = columns.get(id) ?? Math.max(-1, ...(needs.get(id) ?? []).filter((need) => needs.has(need)).map(column)) + 1;
-		columns.set(id, found);
-		return found;
+		if (!columns.has(id)) {
+			columns.set(id, 0); // a plan's cycles stay on the board, blocked
+			columns.set(id, Math.max(-1, ...(needs.get(id) ?? []).filter((need) => needs.has(need)).map(column)) + 1);
+		}
+		return columns.get(id) ?? 0;
 	};
 	const stacks = Map.groupBy(needs.keys(), column);
 	const tallest = Math.max(...[...stacks.values()].map((ids) => ids.length));

@@ -109,7 +109,7 @@ for (;;) {
 			state.away = !waiting.signal.aborted;
 		}
 	}
-	draw();
+	queueMicrotask(draw); // apart, so that no fault in a view can end this loop
 	const rest = document.hidden || state.loggedOut ? 10_000 : state.away ? 2000 : 250;
 	if (!waiting.signal.aborted) await Promise.race([sleep(rest), new Promise((resolve) => { waiting.signal.onabort = resolve; })]);
 }

@@ -73,8 +73,8 @@ export const readEntry = (target, act) => read(target.key, async (show) => {
  */
 export const readRun = (id, act) => read(`Answer of ${id}`, async (show) => {
 	const { run } = await call("inspect", { run: id });
-	show([badge(run.status), releaser(run.label, false, { run: id }, act)], text(run.error), text(run.output),
-		run.tasks.map((task) => h("details", {}, h("summary", {}, `Task ${task.id}`), text(task.reason), text(task.output))));
+	show([badge(run.status), releaser(run.label, false, { run: id }, act)], text(run.error), text(run.output), run.notes?.map(text),
+		run.tasks.map((task) => [h("h3", {}, `Task ${task.id}: ${task.task}`), text(task.reason), text(task.output)]));
 });
 
 /**
@@ -104,14 +104,18 @@ export const readDiff = (query, whose) => read(`Diff of ${whose}`, async (show) 
 /** @param {Message | undefined} m */
 const said = (m) => [text(m?.content), m?.tool_calls?.map(({ function: f }) => h("pre", { class: "call" }, `${f.name} ${f.arguments}`))];
 
-/** @param {Teammate} target */
-export const readTranscript = (target) => read(`Transcript of ${target.teammate}`, async (show, signal) => {
+/**
+ * @param {Teammate} target
+ * @param {Act} act
+ */
+export const readTranscript = (target, act) => read(`Transcript of ${target.teammate}`, async (show, signal) => {
 	/** @type {Transcript} */
 	let all = { attempt: target.attempt ?? 0, ended: false, turns: [] };
 	for (let timeout = 0; !all.ended; timeout = 20 * second) {
 		const page = await call("transcript", { ...target, attempt: all.attempt, after: all.turns.length, timeout }, signal);
 		all = { ...page, turns: all.turns.concat(page.turns) };
-		show(h("small", {}, `attempt ${all.attempt}`), all.turns.map((turn) => [
+		const result = all.ended && button("Result", "", () => readResult({ ...target, attempt: all.attempt }, act));
+		show([h("small", {}, `attempt ${all.attempt}`), result], all.turns.map((turn) => [
 			turn.sent?.map((m) => (m.role === "system" ? h("details", {}, h("summary", {}, "system"), said(m)) : [h("h3", {}, m.role), said(m)])),
 			h("h3", { class: "reply" }, turn.model, h("small", {}, ` ${count(turn.usage.total_tokens)} tokens, ${turn.latency_ms} ms`)),
 			said(turn.reply), text(turn.error),

@@ -62,7 +62,7 @@ export const welcome = () =>
 export function approvals(pending, act) {
 	return pending.map((p) => {
 		const what = p.task_id ? `task ${p.task_id} of ${p.run_id}` : `the plan of ${p.run_id}`;
-		const decision = { run: p.run_id, task: p.task_id };
+		const decision = { run: p.run_id, task: p.task_id, plan: !p.task_id };
 		const refuse = () => {
 			const why = prompt(`Why do you refuse ${what}?`);
 			return why !== null && act("decide", { ...decision, reject: true, reason: why }, `Refused ${what}.`);

@@ -36,7 +36,7 @@ export function teamView(shown, survey, act) {
 				["completed", "partial", "failed"].includes(run.status) && button("Answer", `of ${run.run_id}`, () => readRun(run.run_id, act)),
 				!!run.files_changed && button("Diff", `of ${run.run_id}`, () => readDiff({ of: run.run_id }, run.run_id))),
 			run.tasks.length ? graph(run) : empty("It has no tasks yet.")),
-		section("Timeline", legend(), team.timeline.length ? timeline(team) : empty("Each task that a teammate is given appears here.")),
+		section("Timeline", legend(), team.timeline.length ? timeline(team, act) : empty("Each task that a teammate is given appears here.")),
 		section("Blackboard", firstOf(team.entries.length, team.blackboard_entries), team.entries.length
 			? table(["Key", "Author", "Label", "Size", "Actions"], team.entries.map((e) => entry(id, e, act)))
 			: empty("Nothing is published. Teammates share findings with ", code("team_bb_publish"), ".")));
@@ -71,7 +71,7 @@ function teammate(m, { team, cpus }, act) {
 		h("td", {}, cpu !== undefined ? gauge(`CPUs of ${m.name}`, cpu, m.limits.cpus, (n) => String(Number(n.toFixed(2)))) : unmeasured(m.limits.cpus?.toString())),
 		h("td", {}, gauge(`Tokens of ${m.name}`, m.tokens_used, team.budget.max_tokens, count), m.tokens_estimated && h("small", {}, "estimated")),
 		h("td", {}, h("div", { class: "actions" },
-			m.status !== "idle" && button("Transcript", `of ${m.name}`, () => readTranscript(target)),
+			m.status !== "idle" && button("Transcript", `of ${m.name}`, () => readTranscript(target, act)),
 			["done", "failed"].includes(m.status) && button("Result", `of ${m.name}`, () => readResult(target, act)),
 			m.status !== "idle" && m.operations?.some((o) => changing.includes(o)) &&
 				button("Diff", `of ${m.name}`, () => readDiff({ of: team.team_id, teammate: m.name }, m.name)),

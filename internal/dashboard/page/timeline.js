@@ -9,8 +9,11 @@ const kinds = { queue: "queued", start: "starting", model: "model", tool: "tools
 export const legend = () =>
 	h("div", { class: "legend" }, Object.entries(kinds).map(([kind, name]) => h("small", {}, h("span", { class: `swatch ${kind}` }), name)));
 
-/** @param {CloseUp} team */
-export function timeline(team) {
+/**
+ * @param {CloseUp} team
+ * @param {Act} act
+ */
+export function timeline(team, act) {
 	const all = team.timeline.flatMap((lane) => lane.spans ?? []);
 	const from = all.reduce((least, span) => Math.min(least, span.from), Date.parse(team.at));
 	const length = all.reduce((most, span) => Math.max(most, span.to - from), 1);
@@ -19,7 +22,7 @@ export function timeline(team) {
 		team.timeline.map(({ id, teammate, state, spans = [] }) => {
 			const totals = Object.entries(kinds).map(([kind, name]) =>
 				`${name} ${duration(spans.reduce((sum, span) => sum + (span.kind === kind ? span.to - span.from : 0), 0) / 1000)}`).join(", ");
-			const open = () => readTranscript({ team: team.team_id, teammate, attempt: id.number });
+			const open = () => readTranscript({ team: team.team_id, teammate, attempt: id.number }, act);
 			return h("button", { type: "button", key: JSON.stringify(id), onclick: open, title: totals, "aria-label": `Attempt ${id.number} of ${teammate}, ${state}: ${totals}` },
 				h("span", {}, h("span", { class: `dot ${tone(state)}` }), h("bdi", {}, teammate), h("small", {}, ` #${id.number}`)),
 				h("svg", { height: 14, width: "100%" }, spans.map((span) =>

@@ -44,7 +44,7 @@ interface Task {
 }
 
 interface Run {
-	run_id: string; status: string; output: string; error?: string; label: Label; files_changed?: number; tasks: Task[];
+	run_id: string; status: string; output: string; error?: string; notes?: string[]; label: Label; files_changed?: number; tasks: Task[];
 }
 
 interface Entry { key: string; seq: number; size: number; author: string; label: Label; released?: boolean }
