@@ -127,6 +127,9 @@ func attempt(ctx context.Context, a assignment.Assignment, stderr io.Writer) (re
 		return report, err
 	}
 	defer modelServer.close()
+	if a.ModelEndpoint == a.Endpoint {
+		modelServer.transport = toolServer.transport // one connection serves, and the daemon holds thousands
+	}
 
 	tools, err := openToolbox(ctx, toolServer)
 	if err != nil {
