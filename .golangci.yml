@@ -19,6 +19,8 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      - {path: _test\.go, text: "^stringsbuilder:"} # a few short strings
 formatters:
   enable:
     - gofmt

@@ -132,7 +132,7 @@ func TestTheDashboardInABrowser(t *testing.T) {
 		lead.add(team, "reviewer", "model", "scripted", "persona", "code_quality")
 		lead.call("team_run", "team_id", team, "objective", "Harden the password check", "options", approval, "plan", []any{
 			task("map", "architect", "Map the package"), task("audit", "auditor", "Audit the check", "map"), task("fix", "coder", "Fix the check", "map"),
-			task("test", "tester", "Run the tests", "fix"), task("verify", "reviewer", "Review the patch", "fix", "audit"),
+			task("test", "tester", "Run the tests", "fix", "audit"), task("verify", "reviewer", "Review the patch", "fix", "audit"),
 			task("report", "architect", "Sum up", "test", "verify"),
 		})
 	})

@@ -56,11 +56,13 @@ func (s *Supervisor) attend(alive context.Context, a *attempt, acquire acquirer)
 func failedToStart(err error) verdict {
 	if why, ok := errors.AsType[unprepared](err); ok {
 		return why.verdict
-	} else if errors.As(err, new(modelError)) {
+	}
+	switch {
+	case errors.As(err, new(modelError)):
 		return failure(reasonModelError, err.Error())
-	} else if errors.Is(err, sandbox.ErrGone) {
+	case errors.Is(err, sandbox.ErrGone):
 		return failure(reasonLost, "the sandbox was taken away as it started").because(err.Error())
-	} else if err != nil {
+	case err != nil:
 		return failure(reasonCrashed, "the sandbox did not start").because(err.Error())
 	}
 	return verdict{}

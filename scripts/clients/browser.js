@@ -91,7 +91,7 @@ await page.setViewportSize({ width: 1360, height: 960 });
 await read(button("Diff of coder"), "+func Check");
 await shoot("diff");
 await read(page.getByRole("button", { name: /^Task audit/ }), "compares in plain text");
-await read(button("Transcript of tester"), "Run the tests");
+await read(button("Transcript of tester"), "still at work");
 await cue("reply");
 await sees(reader, "one more look");
 await shoot("transcript");

@@ -16,8 +16,8 @@ export const printable = (text) => text.replaceAll("\r\n", "\n").replace(control
  */
 export function h(tag, { onclick, key, ...attributes }, ...children) {
 	const element = svgTags.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
-	for (const [name, value] of Object.entries({ ...attributes, "data-key": key })) {
-		if (value !== undefined && value !== false) element.setAttribute(name, String(value));
+	for (const [name, value] of [...Object.entries(attributes), ["data-key", key]]) {
+		if (value !== undefined && value !== false) element.setAttribute(String(name), String(value));
 	}
 	element.onclick = onclick ?? null;
 	add(element, children);
