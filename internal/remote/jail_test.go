@@ -24,8 +24,9 @@ const (
 // jail is what this test's binary makes of the new namespaces that it was started in.
 type jail struct {
 	Root, Agent string
-	Tools       bool   // it has the host's programs
-	Scratch     string // the options of its writable folders
+	Tools       bool // it has the host's programs
+
+	Workspace, Scratch string // the options of its writable folders
 
 	// Proxy, if set, is a socket that is its only way out. Its first process is then
 	// a supervisor, which feeds the tether its opening.
@@ -99,7 +100,7 @@ func (j jail) furnish() {
 			mount(dir, dir, "", unix.MS_BIND|unix.MS_REC|unix.MS_RDONLY, "")
 		}
 	}
-	mount("tmpfs", "/workspace", "tmpfs", 0, "")
+	mount("tmpfs", "/workspace", "tmpfs", 0, j.Workspace)
 	mount("tmpfs", "/tmp", "tmpfs", 0, j.Scratch)
 	mount("tmpfs", "/home/agent", "tmpfs", 0, j.Scratch)
 	check(unix.MountSetattr(unix.AT_FDCWD, j.Root, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))

@@ -43,6 +43,9 @@ func (r *jails) Create(_ context.Context, launch Launch) (Box, error) {
 	}
 	j := r.jail
 	j.Tools, j.Scratch = launch.Image == toolsImage, fmt.Sprint("size=", max(launch.ScratchBytes, 4<<10))
+	if os.Getuid() == 0 {
+		j.Workspace = fmt.Sprint("uid=", nobody)
+	}
 	plan, _ := json.Marshal(j)
 	p := &process{owner: r, launch: launch, cmd: exec.Command("/proc/self/exe"), ended: make(chan struct{})}
 	p.cmd.Env, p.cmd.Stderr = []string{envJail + "=" + string(plan), tether.EnvOpening + "=" + launch.Opening}, &p.output.Stderr

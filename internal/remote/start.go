@@ -138,7 +138,7 @@ func (l *link) launch(caller context.Context, launch Launch) error {
 	default:
 		err = fmt.Errorf("sandbox %s did not call home within %v: %s", box.ID(), options.StartTimeout, advice)
 	}
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), deleteTime)
-	defer cancel()
-	return errors.Join(err, l.delete(ctx))
+	deleting, stop := context.WithTimeout(context.WithoutCancel(ctx), deleteTime)
+	defer stop()
+	return errors.Join(err, l.delete(deleting))
 }
