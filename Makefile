@@ -1,7 +1,7 @@
 CONFIG  ?= config.toml
 OBJECTIVE ?= Review internal/token/jwt.go and internal/token/key.go for vulnerabilities and weak error handling. Be brief.
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-# SKIP matches the tests that test-model and test-vm leave out.
+# SKIP matches the tests that test-model, test-vm and test-kubernetes leave out.
 PREFIX  ?= /usr/local
 BUILD   := CGO_ENABLED=0 go build -trimpath
 
@@ -45,7 +45,7 @@ test-vm: ## make install, the packages, and the service on a rootless host under
 
 test-kubernetes: ## a team in pods, on a cluster of one node under QEMU
 	scripts/guest --node build
-	NAVRA_TEST_NODE=1 go test -count=1 -timeout 40m -v -run Kubernetes ./internal/vmtest
+	NAVRA_TEST_NODE=1 go test -count=1 -timeout 40m -v -run Kubernetes -skip '$(SKIP)' ./internal/vmtest
 
 test-interop: setup ## the official Python and TypeScript MCP SDKs, and the conformance scenarios
 	NAVRA_TEST_CLIENTS=1 go test -count=1 -timeout 10m -v -run Interop ./internal/e2e

@@ -38,6 +38,7 @@ func TestRunReviewsThisRepositoryInContainers(t *testing.T) {
 	has(t, got.stdout, "jwt.WithValidMethods", "func OpenKey", "func TestDelegationOnlyNarrows")
 	has(t, got.stderr, "SCRIPTED", "mode=podman", "errors (reviewer): completed, ")
 	lacks(t, got.stderr, "\x1b")
+	t.Log(got.stderr)
 	is(t, podman.Leftovers(t), "[]")
 }
 

@@ -147,6 +147,11 @@ func (s *Supervisor) Close() {
 	s.leave()
 	s.busy.Wait()
 	s.chores.Wait()
+	if s.opts.Transient { // there may be no next start to find what a removal missed
+		if err := s.reap(context.Background()); err != nil {
+			s.opts.Log.Warn("could not look for leftover sandboxes", zap.Error(err))
+		}
+	}
 	_ = s.sweep(context.Background(), false) // or the next start will
 }
 

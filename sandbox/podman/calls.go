@@ -148,16 +148,16 @@ func (c *client) list(ctx context.Context, labels ...string) (found []listed, er
 // remove succeeds if the container is gone afterwards, whoever removed it.
 func (c *client) remove(ctx context.Context, name string) error {
 	query := url.Values{"force": {"true"}, "timeout": {"0"}, "volumes": {"true"}}
-	err := c.call(ctx, request{method: http.MethodDelete, path: "/containers/%s", name: name, query: query}, nil)
-	if err == nil || isNotFound(err) {
-		return nil
-	}
-	if !errors.Is(err, context.DeadlineExceeded) {
-		if _, again := c.inspect(ctx, name); isNotFound(again) {
+	for try := 1; ; try++ {
+		err := c.call(ctx, request{method: http.MethodDelete, path: "/containers/%s", name: name, query: query}, nil)
+		if err == nil || isNotFound(err) {
 			return nil
 		}
+		// Podman can refuse while it is itself cleaning up after the container's exit.
+		if try == 3 || errors.Is(err, context.DeadlineExceeded) || !sleep(ctx, 100*time.Millisecond) {
+			return fmt.Errorf("remove container %s: %w", name, err)
+		}
 	}
-	return fmt.Errorf("remove container %s: %w", name, err)
 }
 
 // labelled is the query that selects what carries labels, each given as NAME=VALUE.
