@@ -27,7 +27,7 @@ scripts:
   - when: Your task (errors)
     replies:
       - delay: 400ms
-        tool_calls: [{name: file_read, arguments: {path: internal/token/key.go, offset: 23, limit: 8}}]
+        tool_calls: [{name: file_read, arguments: {path: internal/token/key.go, offset: 28, limit: 8}}]
       - delay: 900ms
         content: "{{result.content}}"
 
