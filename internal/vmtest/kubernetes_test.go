@@ -146,7 +146,8 @@ func adoptsAPod(g guest) {
 }
 
 func closesTheNetwork(g guest) {
-	g.root("/mnt/node/enforce; " + daemon + "rollout restart deploy/navrad")
+	g.root("/mnt/node/enforce; kill $(pgrep -x navrad)") // in place, so that it keeps its address
+	g.await(daemon + "get pods --output jsonpath='{..restartCount}' | grep -x 2")
 	g.awaitDaemon()
 	m := g.team().assign("shout", "busybox")
 	if unenforced := m.status().Limits.Unenforced; slices.Contains(unenforced, "network") {
@@ -159,7 +160,7 @@ func closesTheNetwork(g guest) {
 func conforms(g guest) {
 	g.root(daemon + `scale deploy/navrad --replicas=0
 		echo 'singleProcessOOMKill: true' >>/etc/kubernetes/kubelet.yaml
-		systemctl stop kube-network-policies; systemctl restart kubelet
+		systemctl stop kube-network-policies; nft delete table ip node; systemctl restart kubelet
 		kubectl create namespace suite; kubectl label namespace suite pod-security.kubernetes.io/enforce=restricted`)
 	g.await("kubectl --namespace suite get serviceaccount default")
 	got, err := g.exec(time.Hour, "env", "NAVRA_TEST_KUBECONFIG=/root/.kube/config", "NAVRA_TEST_NAMESPACE=suite", "NAVRA_TEST_NODE_ADDRESS=10.200.0.1",
