@@ -15,7 +15,7 @@ import (
 func (c *cli) logs() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "logs TEAM TEAMMATE", Short: "Print an attempt's transcript", Args: cobra.ExactArgs(2),
-		Long:    "Print an attempt's transcript: what its model was sent, and what it replied. It is audited. With --json, one model call a line.",
+		Long:    "Print an attempt's transcript: what its model was sent, and what it replied. It is audited. With --json it is a list of model calls, or with -f as well one call a line.",
 		Example: "  navrad logs team-1 security\n  navrad logs -f team-1 coder",
 	}
 	target := targetOf(cmd, false)
@@ -33,6 +33,8 @@ func (c *cli) logs() *cobra.Command {
 				continue
 			case err != nil:
 				return err
+			case in.json && !*follow:
+				return in.show(page.Turns, "")
 			}
 			for _, turn := range page.Turns {
 				if err := in.show(turn, describeTurn(turn)); err != nil {
