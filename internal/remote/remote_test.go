@@ -12,12 +12,14 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	"navrad/internal/podmantest"
 	"navrad/sandbox"
 	"navrad/sandbox/sandboxtest"
 )
@@ -53,6 +55,9 @@ func wantError(t *testing.T, err error, words string) {
 }
 
 func newJails(t *testing.T) *jails {
+	if out, err := exec.Command("unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "true").CombinedOutput(); err != nil {
+		podmantest.Missing(t, fmt.Sprintf("a jail needs user namespaces: %v: %s", err, out))
+	}
 	r := &jails{jail: jail{Root: t.TempDir(), Agent: filepath.Join(agentDir, "testagent")}, boxes: map[string]*process{}}
 	if _, err := os.Stat(r.Agent); err != nil {
 		sandboxtest.BuildAgent(t, agentDir)
