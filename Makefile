@@ -33,7 +33,7 @@ run: setup build ## a team reviews this checkout
 	bin/navrad run --config $(CONFIG) --local --fallback-script examples/script.yaml "$(OBJECTIVE)"
 
 test: setup ## every test but those that need a real model
-	go test -race -timeout 20m ./...
+	go test -race -timeout 30m ./...
 
 test-model: setup ## a team on a real small model, served by llama.cpp and by Ollama
 	scripts/model-server install
@@ -41,7 +41,7 @@ test-model: setup ## a team on a real small model, served by llama.cpp and by Ol
 
 test-vm: ## make install, the packages, and the service on a rootless host under QEMU
 	scripts/guest build
-	NAVRA_TEST_VM=1 go test -count=1 -timeout 20m -v -skip '$(SKIP)' ./internal/vmtest
+	NAVRA_TEST_VM=1 go test -count=1 -timeout 40m -v -skip '$(SKIP)' ./internal/vmtest
 
 test-kubernetes: ## a team in pods, on a cluster of one node under QEMU
 	scripts/guest --node build

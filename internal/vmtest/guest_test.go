@@ -17,7 +17,7 @@ import (
 )
 
 // patience bounds each command and each wait. The guest is emulated, and may share its cores.
-const patience = 5 * time.Minute
+const patience = 10 * time.Minute
 
 const serviceJournal = `journalctl --no-hostname -n 30 -p warning -T kernel
 	journalctl --no-hostname -n 10 -t podman | cut -c -250

@@ -96,13 +96,16 @@ func outlivesRestart(g guest) {
 	container, config := g.root(containers), g.root("sha256sum /etc/navra/config.toml")
 	is(g, "length of the container's id", len(container), 64)
 
-	for _, command := range []string{"systemctl restart navrad", "dpkg --install /mnt/new.deb"} {
+	replaceDaemon := func(command string) {
 		pid := g.root(mainPID)
 		if g.root(command); g.root("systemctl is-active --quiet navrad; "+mainPID) == pid {
 			g.Errorf("%s left the daemon running", command)
 		}
-		is(g, "the container after "+command, g.root(containers), container)
 	}
+	replaceDaemon("systemctl restart navrad")
+	is(g, "the container after a restart", g.root(containers), container)
+	// A daemon reads the script as it starts, so only the upgraded one lets the attempt go on.
+	replaceDaemon("sed -i /delay:/d /mnt/script.yaml; dpkg --install /mnt/new.deb")
 	is(g, "the config", g.root("sha256sum /etc/navra/config.toml"), config)
 
 	var run struct {

@@ -28,10 +28,10 @@ scripts:
       - tool_calls: [{name: exec_run, arguments: {command: [cat, /sys/fs/cgroup/memory.max]}}]
       - content: "{{result.stdout}}"
 
-  # /tmp lasts as long as the container. Each new daemon begins the delay again.
+  # /tmp lasts as long as the container. The delay holds the attempt until the test takes it out.
   - when: Your task (patient)
     replies:
       - tool_calls: [{name: exec_run, arguments: {command: [sh, -c, "cat /proc/sys/kernel/random/uuid >>/tmp/mark; cp /tmp/mark ."]}}]
-      - delay: 45s
-        tool_calls: [{name: exec_run, arguments: {command: [cat, /tmp/mark]}}]
+      - tool_calls: [{name: exec_run, arguments: {command: [cat, /tmp/mark]}}]
+        delay: 1h
       - content: "{{result.stdout}}"
