@@ -90,7 +90,7 @@ func TestEachBudgetStopsAModelThatAlwaysDelegates(t *testing.T) {
 				<-req.ctx.Done()
 			}
 			return delegator(1)(req)
-		}, "timeout_secs", 5)
+		}, "timeout_secs", briefSecs)
 		is(t, result.pick("status", "reason"), "failed timeout")
 		for _, sub := range []string{"team-2", "team-3"} {
 			is(t, parse(r.navrad("result", "--json", sub, "child1").stdout).at("reason"), "timeout")

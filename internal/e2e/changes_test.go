@@ -168,7 +168,7 @@ func TestAPatchSurvivesEveryEnding(t *testing.T) {
 		"shutdown":  func(team string, _ *puppet) { lead.call("team_shutdown", "team_id", team) },
 		"restart":   func(string, *puppet) { r.restart() },
 	} {
-		team := lead.team("timeout_secs", map[bool]int{true: 3, false: 600}[name == "timeout"])
+		team := lead.team("timeout_secs", map[bool]int{true: briefSecs, false: 600}[name == "timeout"])
 		p := r.hire(lead, team, "w", "operations", editing)
 		p.call("file_write", "path", "new.txt", "content", name)
 		end(team, p)

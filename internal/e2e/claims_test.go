@@ -103,7 +103,7 @@ func TestAClaimDoesNotTimeOutWhileItsAttemptIsQueued(t *testing.T) {
 	waited := lead.call("flow_result", "flow_id", run, "timeout_secs", 1)
 	is(t, waited.at("nodes", 0).pick("status", "detail"), "IN_PROGRESS queued")
 	hog.answer("done")
-	receive(t, r.job("x").stopped)
+	receive(t, receive(t, r.puppets).stopped) // with no connection, which its claim may not outlast
 }
 
 func TestTheBoardAndMailToolsComeWithATask(t *testing.T) {

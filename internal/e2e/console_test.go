@@ -36,8 +36,9 @@ func TestTheOperatorListsSignalsAndFollowsTeammates(t *testing.T) {
 	complete := func(args ...string) string {
 		return run(t, exec.Command(binary(t, "navrad"), append([]string{"__complete", "signal", "--config", r.cfg.Path}, args...)...)).stdout
 	}
-	is(t, complete(""), team+"\n"+ended+"\n:4\n")
-	is(t, complete(team, ""), "w\n:4\n")
+	// Completion gives up on a daemon that is slow to answer.
+	eventually(t, "teams are completed", func() bool { return complete("") == team+"\n"+ended+"\n:4\n" })
+	eventually(t, "teammates are completed", func() bool { return complete(team, "") == "w\n:4\n" })
 
 	follow := exec.CommandContext(t.Context(), binary(t, "navrad"), "logs", "-f", team, "w", "--config", r.cfg.Path)
 	out, err := follow.StdoutPipe()

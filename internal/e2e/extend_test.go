@@ -1,16 +1,20 @@
 package e2e
 
-import "testing"
+import (
+	"strconv"
+	"testing"
+)
 
 func TestExtendingATeamCarriesARunningAttemptPastItsToken(t *testing.T) {
 	t.Parallel()
-	inBothModes(t, func(t *testing.T, _ string, s setup) {
+	inBothModes(t, func(t *testing.T, mode string, s setup) {
 		model, turns := directed(t)
 		s.rest = model.as("scripted")
 		lead := start(t, s).lead()
-		team := lead.team("timeout_secs", 8)
+		secs := map[bool]int{true: briefSandboxSecs, false: briefSecs}[mode == "podman"]
+		team := lead.team("timeout_secs", secs)
 		lead.assign(team, "w", "long work")
-		is(t, lead.call("team_extend", "team_id", team, "timeout_secs", 100).at("budget", "timeout_secs"), 108)
+		is(t, lead.call("team_extend", "team_id", team, "timeout_secs", 100).at("budget", "timeout_secs"), secs+100)
 		receive(t, turns).reply <- calls("file_read", "path", "src/auth.go")
 
 		outlived, resumed := receive(t, turns), receive(t, turns)
@@ -18,14 +22,14 @@ func TestExtendingATeamCarriesARunningAttemptPastItsToken(t *testing.T) {
 		has(t, resumed.results(), "hunter2")
 		resumed.reply <- says("finished")
 		is(t, lead.result(team, "w").pick("status", "attempt", "output"), "done 1 finished")
-		has(t, lead.refused("team_extend", "team_id", team, "timeout_secs", 86400), "ceiling of 86400", "86292")
+		has(t, lead.refused("team_extend", "team_id", team, "timeout_secs", 86400), "ceiling of 86400", strconv.Itoa(86400-secs-100))
 	})
 }
 
 func TestASubteamOutlivesItsFirstTokensWhenTheRootIsExtended(t *testing.T) {
 	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
-	team := lead.team("timeout_secs", 5)
+	team := lead.team("timeout_secs", briefSecs)
 	parent := r.hire(lead, team, "parent", "tools", leadTools)
 	sub := parent.team()
 	child := r.hire(parent.caller, sub, "child")
@@ -71,7 +75,7 @@ func TestARenewedAttemptKnowsWhatItHasAlreadyDone(t *testing.T) {
 	model, turns := directed(t)
 	r := start(t, setup{puppets: true, rest: model.as("scripted")})
 	lead := r.lead()
-	team := lead.team("timeout_secs", 5)
+	team := lead.team("timeout_secs", briefSecs)
 	held, busy := r.hire(lead, team, "held"), r.hire(lead, team, "busy")
 	lead.call("team_extend", "team_id", team, "timeout_secs", 100)
 

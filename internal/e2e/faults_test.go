@@ -123,7 +123,7 @@ func TestAModelThatIsDownOrStallsHoldsUpOnlyItsOwnTeammates(t *testing.T) {
 		return says("ok")
 	})
 	blip, gone := relay(t, agreeable(t)), relay(t, agreeable(t))
-	lead := start(t, setup{rest: agreeable(t).as("sound") + blip.as("blip") + gone.as("gone") + mute.as("mute", "stall_secs = 1")}).lead()
+	lead := start(t, setup{rest: agreeable(t).as("sound") + blip.as("blip") + gone.as("gone") + mute.as("mute", "stall_secs = 3")}).lead()
 	stalls.Store(true)
 	blip.down.Store(true)
 	gone.down.Store(true)
@@ -134,9 +134,9 @@ func TestAModelThatIsDownOrStallsHoldsUpOnlyItsOwnTeammates(t *testing.T) {
 	eventually(t, "a call has failed", func() bool {
 		return lead.member(team, "blip").at("detail").String() == "running" && blip.dropped.Load() > 0
 	})
+	blip.down.Store(false)
 	lead.assign(other, "w", "work", "model", "sound")
 	is(t, lead.result(other, "w").at("output"), "ok")
-	blip.down.Store(false)
 	is(t, lead.result(team, "blip").pick("status", "output"), "done ok")
 
 	for _, name := range []string{"gone", "mute"} {

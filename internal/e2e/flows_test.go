@@ -240,9 +240,9 @@ func TestOneEscalationCannotMultiplyItsText(t *testing.T) {
 func TestAClaimDoesNotTimeOutWhileItsHolderWaitsForASubteam(t *testing.T) {
 	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
-	run := lead.startRun(lead.crew("w"), plan(task("x", "w")), "task_claim_timeout_millis", 1500)
+	run := lead.startRun(lead.crew("w"), plan(task("x", "w")), "task_claim_timeout_millis", 5000)
 	x := r.job("x")
 	go x.try("flow_escalate", "mandate", "help") //nolint:errcheck // it is never answered
 	r.job("plan")
-	is(t, lead.call("flow_result", "flow_id", run, "timeout_secs", 2).at("nodes", 0).pick("status", "detail", "reason"), "IN_PROGRESS waiting <nil>")
+	is(t, lead.call("flow_result", "flow_id", run, "timeout_secs", 6).at("nodes", 0).pick("status", "detail", "reason"), "IN_PROGRESS waiting <nil>")
 }

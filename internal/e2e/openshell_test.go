@@ -82,7 +82,7 @@ func TestOpenShellSandboxesAreAdoptedAndThenDeleted(t *testing.T) {
 	is(t, s.lead.call("team_shutdown", "team_id", team).at("containers_stopped"), "[busy]")
 	is(t, gateway.Leftovers(t), "[]")
 
-	brief := s.lead.team("timeout_secs", 5)
+	brief := s.lead.team("timeout_secs", briefSandboxSecs)
 	s.lead.assign(brief, "w", "work")
 	s.next()
 	is(t, s.lead.result(brief, "w").pick("status", "reason"), "failed timeout")

@@ -118,7 +118,7 @@ func TestContainersEndWithoutTheDaemonAndItsSuccessorCleansUp(t *testing.T) {
 	token := in.ok("token", "create", "me")
 	daemon := in.serve()
 	lead := connect(t, daemon.url, token)
-	brief, long := lead.team("timeout_secs", 8), lead.team()
+	brief, long := lead.team("timeout_secs", briefSandboxSecs), lead.team()
 	lead.assign(brief, "w", "deaf")
 	lead.assign(long, "w", "deaf")
 	eventually(t, "both run", func() bool { return len(model.seen()) == 2 })

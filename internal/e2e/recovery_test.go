@@ -99,7 +99,8 @@ func TestAnAttemptCarriesOnAcrossARestart(t *testing.T) {
 func TestAResultThatCameWhileTheDaemonWasDownIsCollected(t *testing.T) {
 	t.Parallel()
 	s := startService(t, setup{})
-	brief, team := s.lead.team("timeout_secs", 10), s.lead.crew("w")
+	const secs = briefSandboxSecs + 10
+	brief, team := s.lead.team("timeout_secs", secs), s.lead.crew("w")
 	made := time.Now()
 	s.lead.assign(brief, "w", "in time")
 	s.lead.startRun(team, plan(task("x", "w"), task("y", "w", "x")))
@@ -117,7 +118,7 @@ func TestAResultThatCameWhileTheDaemonWasDownIsCollected(t *testing.T) {
 	s.daemon.end(syscall.SIGTERM)
 	s.podman.Run(t, append([]string{"unpause"}, boxes...)...)
 	s.podman.Run(t, append([]string{"wait"}, boxes...)...)
-	time.Sleep(time.Until(made.Add(10 * time.Second))) // past the brief team's deadline
+	time.Sleep(time.Until(made.Add(secs * time.Second))) // past the brief team's deadline
 
 	s.up()
 	is(t, s.lead.result(brief, "w").pick("status", "output"), "done answer to in time")

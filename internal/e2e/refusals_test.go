@@ -52,6 +52,7 @@ func TestABadTokenGets401AndChangesNothing(t *testing.T) {
 func TestATeammatesTokenIsChainedScopedAndShortLived(t *testing.T) {
 	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
+	binary(t, "navrad") // built before the team's clock starts
 	team := lead.team("timeout_secs", 100)
 	p := r.hire(lead, team, "w", "operations", []string{"read"}, "tools", []string{"file_read"})
 	claims := parse(r.navrad("token", "inspect", "--json", p.token).stdout)

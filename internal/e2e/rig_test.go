@@ -27,6 +27,12 @@ import (
 // patience bounds a wait for something that should happen at once.
 const patience = time.Minute
 
+// These are the lifetimes of teams that a test waits out. Its set-up must fit in one, on a busy machine too.
+const (
+	briefSecs        = 8
+	briefSandboxSecs = 20 // with a sandbox to start
+)
+
 var binDir string
 
 func TestMain(m *testing.M) {

@@ -331,7 +331,7 @@ func TestARunResumesAfterARestart(t *testing.T) {
 
 func TestARunEndsWithItsTeamAndKeepsWhatItHad(t *testing.T) {
 	t.Parallel()
-	for reason, budget := range map[string][]any{"shutdown": nil, "timeout": {"timeout_secs", 3}} {
+	for reason, budget := range map[string][]any{"shutdown": nil, "timeout": {"timeout_secs", briefSecs}} {
 		t.Run(reason, func(t *testing.T) {
 			r, lead, _ := puppetRig(t, "")
 			team := lead.team(budget...)

@@ -92,7 +92,7 @@ func TestTimeoutFailsRunningAndQueuedWork(t *testing.T) {
 		s.rest = "[budget]\nmax_parallel = 1\n" + model.as("scripted")
 		r := start(t, s)
 		lead := r.lead()
-		team := lead.team("timeout_secs", 3)
+		team := lead.team("timeout_secs", briefSecs)
 		lead.assign(team, "slow", "hang")
 		lead.assign(team, "late", "never starts")
 		for _, name := range []string{"slow", "late"} {

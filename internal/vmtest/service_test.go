@@ -75,7 +75,7 @@ func holdsLimits(g guest) {
 		cp /mnt/work/* /srv/navra
 		sed -i -e 's/^container_memory.*/container_memory = "128m"/' -e 's/^container_cpus.*/container_cpus = 0.75/' \
 			-e 's/^container_pids.*/container_pids = 64\ndefault_image = "busybox"\nwarm_pool = 0/' /etc/navra/config.toml
-		printf '[images.busybox]\n[models.scripted]\nprovider = "script"\nscript = "/mnt/script.yaml"\n' >>/etc/navra/config.toml`)
+		printf '[images.busybox]\n[models.scripted]\nprovider = "script"\nscript = "/mnt/script.yaml"\nstall_secs = 3600\n' >>/etc/navra/config.toml`)
 	g.reboot()
 
 	is(g, "the daemon's user", g.await("systemctl is-active --quiet navrad; ps -o user= $("+mainPID+")"), "navra")

@@ -149,7 +149,7 @@ func failedStart(t *testing.T, p plane, timeout time.Duration, status string) er
 }
 
 func timeoutQuotesTheScheduler(t *testing.T, p plane) {
-	wantError(t, failedStart(t, p, 3*time.Second, unschedulable), "0/3 nodes are available: 3 Insufficient memory")
+	wantError(t, failedStart(t, p, 10*time.Second, unschedulable), "0/3 nodes are available: 3 Insufficient memory")
 }
 
 func missingImageFailsAStart(t *testing.T, p plane) {

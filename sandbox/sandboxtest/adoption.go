@@ -188,11 +188,12 @@ func adoptedStops(t *testing.T, s Subject) {
 func lifetimeOutlastsDaemon(t *testing.T, s Subject) {
 	early, adopted, unseen := s.Spec("hold", ""), s.Spec("ignore signals", ""), s.Spec("ignore signals", "")
 	s.Gateway.Release(early.Attempt)
+	lifetime := s.shortLifetime(t) + s.stretch(3*time.Second)
 	for _, spec := range []sandbox.Spec{early, adopted, unseen} {
-		spec.Lifetime = s.stretch(8 * time.Second)
+		spec.Lifetime = lifetime
 		s.Start(t, spec).Detach()
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), adopted.Lifetime+patience)
+	ctx, cancel := context.WithTimeout(t.Context(), lifetime+patience)
 	defer cancel()
 	exit, err := s.Adopt(t, adopted).Wait(ctx)
 	must(t, err)
@@ -278,7 +279,7 @@ func commandsAreAdopted(t *testing.T, s Subject) {
 	box = s.Adopt(t, spec)
 	wantOutcome(command, sandbox.Outcome{Stdout: "x"})
 
-	command = abandon("late", "sleep 600;", s.stretch(2*time.Second))
+	command = abandon("late", "sleep 600;", s.shortTimeout())
 	box = s.Adopt(t, spec)
 	wantOutcome(command, sandbox.Outcome{Code: 137, TimedOut: true})
 

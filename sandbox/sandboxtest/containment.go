@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -70,7 +69,7 @@ func treesAreKilled(t *testing.T, s Subject) {
 			signals = ""
 		}
 		command := script(escape + signals + "sleep 600")
-		command.Timeout = s.stretch(2 * time.Second)
+		command.Timeout = s.shortTimeout()
 		if got := Exec(t, box, command); got != (sandbox.Outcome{Code: 137, Stdout: "escaped\n", TimedOut: true}) {
 			t.Errorf("got %+v", got)
 		}
@@ -197,7 +196,7 @@ func forksHarmNobody(t *testing.T, s Subject) {
 	box := s.Start(t, spec)
 	// Each shell forks until it is refused, and the first outlasts them all.
 	bomb := script(`bomb() { test $1 = 0 || for i in 1 2; do bomb $(($1-1)) & done; exec sleep 600; }; bomb 9 & exec sleep 600`)
-	bomb.Timeout = s.stretch(3 * time.Second)
+	bomb.Timeout = s.shortTimeout()
 	if got := Exec(t, box, bomb); !got.TimedOut || !strings.Contains(got.Stderr, "fork") {
 		t.Errorf("got %+v", got)
 	}

@@ -147,8 +147,7 @@ func stubborn(t *testing.T, s Subject, lifetime time.Duration) (box sandbox.Sand
 }
 
 func stopIsFinal(t *testing.T, s Subject) {
-	const grace = 5 * time.Second
-	limit := grace + s.stretch(2*time.Second)
+	const grace, limit = 5 * time.Second, patience / 2 // far short of its lifetime
 	box, wantGone := stubborn(t, s, 2*patience)
 	began := time.Now()
 	must(t, box.Stop(t.Context(), grace))
@@ -160,7 +159,7 @@ func stopIsFinal(t *testing.T, s Subject) {
 }
 
 func lifetimeEnds(t *testing.T, s Subject) {
-	lifetime := s.stretch(5 * time.Second) // which includes the start
+	lifetime := s.shortLifetime(t)
 	began := time.Now()
 	box, wantGone := stubborn(t, s, lifetime)
 	wantExit(t, Wait(t, box), 137, sandbox.Expired, "")

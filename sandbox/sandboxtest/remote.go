@@ -64,7 +64,7 @@ func changesSurvive(t *testing.T, s Subject) {
 	spec := s.Workshop(t)
 	box := s.Start(t, spec)
 	late := script("printf late >how; sleep 600")
-	late.Timeout = s.stretch(time.Second)
+	late.Timeout = s.shortTimeout()
 	Exec(t, box, late)
 	wantFile(t, spec, "how", "late")
 

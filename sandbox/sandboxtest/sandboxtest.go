@@ -183,6 +183,22 @@ func (s Subject) stretch(d time.Duration) time.Duration {
 	return d
 }
 
+// shortLifetime is one that a test can wait out, and that still covers a start on a busy host.
+func (s Subject) shortLifetime(t testing.TB) time.Duration {
+	t.Helper()
+	began := time.Now()
+	s.Do(t, "nothing", "")
+	return min(max(s.stretch(5*time.Second), 4*time.Since(began)), patience*3/4)
+}
+
+// shortTimeout is one that a test can wait out, and that still lets a command begin on a busy host.
+func (s Subject) shortTimeout() time.Duration {
+	if s.Slow {
+		return 24 * time.Second
+	}
+	return 5 * time.Second
+}
+
 func (s Subject) fewer(n int64) int64 {
 	if s.Slow {
 		return n / slowness

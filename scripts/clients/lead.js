@@ -29,7 +29,7 @@ const { tools } = await client.listTools();
 const { team_id } = await call("team_create", { name: "review" });
 for (const name of ["security", "quality"]) await call("team_add", { team_id, name });
 await call("team_message", { team_id, to: "*", message: "Review src/" });
-const { members } = await call("team_wait", { team_id });
+const { members } = await call("team_wait", { team_id, timeout_secs: 55 });
 const refusal = await client.callTool({ name: "team_message", arguments: { team_id, to: "nobody", message: "hello" } });
 console.log(JSON.stringify({
 	version: client.getNegotiatedProtocolVersion(),

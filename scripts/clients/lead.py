@@ -25,7 +25,7 @@ async def lead(client: Client) -> dict[str, object]:
     for name in ("security", "quality"):
         await call("team_add", team_id=team, name=name)
     await call("team_message", team_id=team, to="*", message="Review src/")
-    waited = await call("team_wait", team_id=team)
+    waited = await call("team_wait", team_id=team, timeout_secs=55)
     refusal = await client.call_tool("team_message", {"team_id": team, "to": "nobody", "message": "hello"})
     return {
         "version": client.protocol_version,
