@@ -120,7 +120,7 @@ func connect(ctx context.Context, cfg *config.Config, log *zap.Logger) (*podman.
 	if err := state.create(); err != nil {
 		return nil, err
 	}
-	return podman.Connect(ctx, cfg.Server.PodmanSocket, state.runDir(), log)
+	return podman.Connect(ctx, podman.ConnectOptions{Socket: cfg.Server.PodmanSocket, RunDir: state.runDir(), Log: log})
 }
 
 // BuildImage makes the configured agent image, in the configured Podman, from a

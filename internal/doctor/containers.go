@@ -16,8 +16,6 @@ import (
 	"sync"
 	"time"
 
-	"go.uber.org/zap"
-
 	"navrad/internal/config"
 	"navrad/internal/daemon"
 	"navrad/internal/setup"
@@ -47,7 +45,7 @@ func (e *exam) containers(ctx context.Context, note notes) {
 	defer os.RemoveAll(dir)
 
 	var info podman.Info
-	engine, err := podman.Connect(ctx, e.cfg.Server.PodmanSocket, filepath.Join(dir, "run"), zap.NewNop())
+	engine, err := podman.Connect(ctx, podman.ConnectOptions{Socket: e.cfg.Server.PodmanSocket, RunDir: filepath.Join(dir, "run")})
 	if err == nil {
 		defer engine.Close()
 		info, err = engine.Info(ctx)

@@ -13,8 +13,6 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"go.uber.org/zap"
-
 	"navrad/internal/config"
 	"navrad/internal/podmantest"
 	"navrad/sandbox/podman"
@@ -103,7 +101,7 @@ func TestContainersAreProbedAndOthersLeftAlone(t *testing.T) {
 	expect(t, checks, "image", Failed, "navrad image build")
 	expect(t, checks, "images.absent", Failed, "podman pull absent")
 
-	engine, err := podman.Connect(t.Context(), service.Socket, "", zap.NewNop())
+	engine, err := podman.Connect(t.Context(), podman.ConnectOptions{Socket: service.Socket})
 	must(t, err)
 	must(t, engine.BuildImage(t.Context(), "navra-agent:latest", agent, false))
 	service.Run(t, "create", "--name", "a-daemons", "--label", "navra.instance=other", "navra-agent:latest")

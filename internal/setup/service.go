@@ -11,8 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"go.uber.org/zap"
-
 	"navrad/internal/config"
 	"navrad/sandbox/podman"
 )
@@ -89,10 +87,10 @@ func (in *installer) image() error {
 	ctx, cancel := context.WithTimeout(in.ctx, commandTimeout)
 	defer cancel()
 	socket := cmp.Or(cfg.Server.PodmanSocket, in.user.runtimeDir()+"/podman/podman.sock")
-	engine, err := podman.Connect(ctx, socket, "", zap.NewNop())
+	engine, err := podman.Connect(ctx, podman.ConnectOptions{Socket: socket})
 	for errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil { // its first start lays out its storage
 		fmt.Fprintln(in.Progress, "setup: waiting for Podman")
-		engine, err = podman.Connect(ctx, socket, "", zap.NewNop())
+		engine, err = podman.Connect(ctx, podman.ConnectOptions{Socket: socket})
 	}
 	if err != nil {
 		return err

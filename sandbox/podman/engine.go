@@ -3,6 +3,7 @@
 package podman
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -35,13 +36,20 @@ func (e *Engine) spare(name string) (release func()) {
 	return func() { e.spared.Delete(name) }
 }
 
-// Connect reaches the Podman service at socket, a path or unix:// URL. With no
-// socket it tries the user's own and, failing that, starts a service with a
-// socket in runDir, which must be private. That service ends with Close or with
-// this process; its containers outlive it.
-func Connect(ctx context.Context, socket, runDir string, log *zap.Logger) (*Engine, error) {
-	if socket != "" {
-		socket = strings.TrimPrefix(socket, "unix://")
+// ConnectOptions say where to find Podman.
+type ConnectOptions struct {
+	Socket string      // a path or unix:// URL; "" for the user's own
+	RunDir string      // a private folder, for the socket of a service that Connect starts
+	Log    *zap.Logger // nil for none
+}
+
+// Connect reaches a Podman service. With no Socket it tries the user's own and,
+// failing that, starts one. That service ends with Close or with this process;
+// its containers outlive it.
+func Connect(ctx context.Context, opts ConnectOptions) (*Engine, error) {
+	log := cmp.Or(opts.Log, zap.NewNop())
+	if opts.Socket != "" {
+		socket := strings.TrimPrefix(opts.Socket, "unix://")
 		api := newClient(socket)
 		if err := api.ping(ctx); err != nil {
 			return nil, fmt.Errorf("no usable Podman at %s: %w; start its service "+
@@ -53,7 +61,7 @@ func Connect(ctx context.Context, socket, runDir string, log *zap.Logger) (*Engi
 	if api.ping(ctx) == nil {
 		return newEngine(api, log), nil
 	}
-	return launch(ctx, runDir, log)
+	return launch(ctx, opts.RunDir, log)
 }
 
 // ownSocket is where systemd's podman.socket listens for this user.

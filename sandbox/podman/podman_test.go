@@ -41,7 +41,7 @@ type host struct {
 
 func newHost(t testing.TB, service *podmantest.Service) host {
 	t.Helper()
-	engine, err := Connect(t.Context(), "unix://"+service.Socket, "", zaptest.NewLogger(t))
+	engine, err := Connect(t.Context(), ConnectOptions{Socket: "unix://" + service.Socket, Log: zaptest.NewLogger(t)})
 	must(t, err)
 	t.Cleanup(func() { must(t, engine.Close()) })
 	must(t, engine.BuildImage(t.Context(), testImage, sandboxtest.BuildAgent(t, agentDir), false))

@@ -77,7 +77,7 @@ func TestAKilledDaemonTakesItsServiceAlongAndLeavesItsContainersToTheNext(t *tes
 			options.AgentDir += "-of-the-daemon" // which may be another user
 			doomed, finisher, shop := s.Spec("ignore signals, with children", ""), s.Spec("hold", ""), s.Workshop(t)
 			// The test must see it outlive the daemon, on a busy machine too.
-			doomed.Lifetime, doomed.Stdin = 25*time.Second, make([]byte, 4<<20)
+			doomed.Lifetime, doomed.Stdin = 45*time.Second, make([]byte, 4<<20)
 			plan, err := json.Marshal(daemonPlan{options, []sandbox.Spec{finisher, doomed, shop}})
 			must(t, err)
 
@@ -151,7 +151,7 @@ func TestOwnService(t *testing.T) {
 	h.engine = launchOn(t, h)
 
 	t.Run("a borrowed service with a broken runtime gets advice", func(t *testing.T) {
-		borrowed, err := Connect(t.Context(), h.engine.service.socket, "", zap.NewNop())
+		borrowed, err := Connect(t.Context(), ConnectOptions{Socket: h.engine.service.socket})
 		must(t, err)
 		defer borrowed.Close()
 		_, err = borrowed.Driver(t.Context(), h.options())
@@ -217,7 +217,7 @@ func listenerPID(t *testing.T, socket string) int {
 
 func TestADeadSocketIsAnErrorWithTheFix(t *testing.T) {
 	socket := filepath.Join(t.TempDir(), "dead.sock")
-	_, err := Connect(t.Context(), socket, t.TempDir(), zap.NewNop())
+	_, err := Connect(t.Context(), ConnectOptions{Socket: socket, RunDir: t.TempDir()})
 	wantError(t, err, socket, "podman.socket")
 }
 
