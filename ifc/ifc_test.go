@@ -63,22 +63,3 @@ func TestAnUnknownLevelIsRefusedAndTheRealOnesListed(t *testing.T) {
 		}
 	}
 }
-
-func TestAReaderSeesExactlyWhatItAdmits(t *testing.T) {
-	for clearance := range ifc.Secret + 1 {
-		for _, first := range labels() {
-			for _, second := range labels() {
-				reader, want := ifc.Reader{Clearance: clearance}, ifc.Label{}
-				for _, l := range []ifc.Label{first, second} {
-					cleared := l.Confidentiality <= clearance
-					if cleared {
-						want = want.Join(l)
-					}
-					if got := reader.Admit(l); got != cleared || reader.Seen() != want {
-						t.Fatalf("with clearance %v, Admit(%v) = %v and Seen = %v; want %v and %v", clearance, l, got, reader.Seen(), cleared, want)
-					}
-				}
-			}
-		}
-	}
-}

@@ -46,10 +46,6 @@ func (l Label) Join(other Label) Label {
 // Covers reports whether l is at least other in both dimensions.
 func (l Label) Covers(other Label) bool { return l.Join(other) == l }
 
-// Released returns what a reader takes on from data labelled l that the operator
-// has released: a release lifts confidentiality, and vouches for nothing.
-func (l Label) Released() Label { return Label{Integrity: l.Integrity} }
-
 func (l Label) String() string { return l.Integrity.String() + "/" + l.Confidentiality.String() }
 
 func (i Integrity) String() string { return levelName(integrityNames, i) }

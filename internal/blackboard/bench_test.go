@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"testing"
 
-	"navrad/ifc"
+	"navrad/internal/taint"
 )
 
 // BenchmarkBoard overwrites one key among many, and reads the news and the latest keys.
@@ -18,8 +18,8 @@ func BenchmarkBoard(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				e, err := board.Publish(Entry{Key: "0"})
-				news := board.Since(e.Seq-1, "reader", &ifc.Reader{}, 1000)
-				if keys, _ := board.Keys(&ifc.Reader{}, 1000); err != nil || len(news.Entries) != 1 || len(keys) != 1000 {
+				news := board.Since(e.Seq-1, "reader", &taint.Reader{}, 1000)
+				if keys, _ := board.Keys(&taint.Reader{}, 1000); err != nil || len(news.Entries) != 1 || len(keys) != 1000 {
 					b.Fatal(err, news, len(keys))
 				}
 			}

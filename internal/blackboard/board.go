@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"navrad/ifc"
+	"navrad/internal/taint"
 )
 
 // The limits of one board.
@@ -42,9 +43,9 @@ type Entry struct {
 }
 
 // ShownTo reports whether r may learn of e, and if so taints it.
-func (e Entry) ShownTo(r *ifc.Reader) bool {
+func (e Entry) ShownTo(r *taint.Reader) bool {
 	if e.Released {
-		return r.Admit(e.Label.Released())
+		return r.Admit(taint.Released(e.Label))
 	}
 	return r.Admit(e.Label)
 }
@@ -141,7 +142,7 @@ func (b *Board) Latest(n int) []Entry {
 
 // Keys returns, oldest first, those of the latest n keys that r may learn of,
 // and how many of them it may not.
-func (b *Board) Keys(r *ifc.Reader, n int) (keys []string, withheld int) {
+func (b *Board) Keys(r *taint.Reader, n int) (keys []string, withheld int) {
 	keys = make([]string, 0, min(n, b.Len()))
 	for e := b.newest(); e != nil && len(keys)+withheld < n; e = e.older {
 		if e.ShownTo(r) {
@@ -163,7 +164,7 @@ type News struct {
 }
 
 // Since returns up to n entries after the cursor that reader did not write.
-func (b *Board) Since(cursor int, reader string, r *ifc.Reader, n int) News {
+func (b *Board) Since(cursor int, reader string, r *taint.Reader, n int) News {
 	news := News{Next: b.seq()}
 	start, found := slices.BinarySearchFunc(b.log, cursor, func(e *node, seq int) int { return cmp.Compare(e.Seq, seq) })
 	if found {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"navrad/ifc"
+	"navrad/internal/taint"
 )
 
 // The model is a plain list of each key's latest write.
@@ -25,7 +26,7 @@ func TestPagesOfNewsMatchAPlainList(t *testing.T) {
 		}
 		latest = append(slices.DeleteFunc(latest, func(old Entry) bool { return old.Key == e.Key }), e)
 
-		from, reader := random.IntN(e.Seq+2), ifc.Reader{Clearance: ifc.Confidentiality(random.IntN(4))}
+		from, reader := random.IntN(e.Seq+2), taint.Reader{Clearance: ifc.Confidentiality(random.IntN(4))}
 		var want, got News
 		var seen ifc.Label
 		for _, e := range latest {
@@ -73,7 +74,7 @@ func TestAReleaseCoversOneWrite(t *testing.T) {
 	if _, err := board.Release("k", first.Seq); err != nil {
 		t.Fatal(err)
 	}
-	var public ifc.Reader
+	var public taint.Reader
 	if keys, _ := board.Keys(&public, 10); len(keys) != 1 || public.Seen() != (ifc.Label{Integrity: ifc.Untrusted}) {
 		t.Errorf("got %v at %v", keys, public.Seen())
 	}

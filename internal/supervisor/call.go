@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"navrad/ifc"
 	"navrad/internal/leads"
 	"navrad/internal/store"
+	"navrad/internal/taint"
 	"navrad/internal/token"
 )
 
@@ -102,7 +102,7 @@ const (
 // methods trust that Begin was given the Access that they document.
 type Call struct {
 	// Reader must admit whatever labelled data goes into the answer.
-	Reader *ifc.Reader
+	Reader *taint.Reader
 
 	// Receipt, if set, is stored with the call's result in the same commit as its effect.
 	Receipt *store.Receipt
@@ -119,7 +119,7 @@ type Call struct {
 // Begin checks caller's standing in a team. It holds a paused teammate until it
 // is resumed. End must be called before anything is sent back, errors included.
 func (s *Supervisor) Begin(ctx context.Context, caller Caller, teamID string, access Access) (*Call, error) {
-	c := &Call{s: s, caller: caller, Reader: &ifc.Reader{Clearance: caller.Claims.Clearance}}
+	c := &Call{s: s, caller: caller, Reader: &taint.Reader{Clearance: caller.Claims.Clearance}}
 	var resumed *beacon
 	if a := caller.attempt; a != nil {
 		c.Reader.Clearance, resumed = a.member.clearance(), &a.changed

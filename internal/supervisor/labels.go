@@ -8,6 +8,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/config"
 	"navrad/internal/store"
+	"navrad/internal/taint"
 )
 
 // hiddenName stands for a name that a labelled caller chose.
@@ -128,14 +129,14 @@ func (c *Call) withheldCount(n int, what string) string {
 	return text
 }
 
-func shownName(name string, origin ifc.Label, r *ifc.Reader) string {
+func shownName(name string, origin ifc.Label, r *taint.Reader) string {
 	if !r.Admit(origin) {
 		return hiddenName
 	}
 	return name
 }
 
-func names(members []*member, r *ifc.Reader) []string {
+func names(members []*member, r *taint.Reader) []string {
 	shown := make([]string, len(members))
 	for i, m := range members {
 		shown[i] = shownName(m.Name, m.Origin, r)

@@ -8,6 +8,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/leads"
 	"navrad/internal/store"
+	"navrad/internal/taint"
 	"navrad/internal/token"
 )
 
@@ -54,7 +55,7 @@ func (s *Supervisor) Operator() Caller {
 
 // operatorIn returns a Call that need not End: the operator takes on no label.
 func (s *Supervisor) operatorIn(t *team) *Call {
-	return &Call{s: s, caller: s.Operator(), team: t, Reader: &ifc.Reader{Clearance: ifc.Secret}}
+	return &Call{s: s, caller: s.Operator(), team: t, Reader: &taint.Reader{Clearance: ifc.Secret}}
 }
 
 // operate returns the operator's Call in the target's team, and fills in the target's attempt.

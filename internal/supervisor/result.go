@@ -12,6 +12,7 @@ import (
 	"navrad/internal/limits"
 	"navrad/internal/shell"
 	"navrad/internal/store"
+	"navrad/internal/taint"
 )
 
 // Result is what came of a teammate's attempt.
@@ -86,7 +87,7 @@ func (c *Call) fill(ctx context.Context, r pendingResult) (Result, error) {
 	r.FilesChanged = o.FilesChanged
 	label := o.Label
 	if o.Released {
-		label = label.Released()
+		label = taint.Released(label)
 	}
 	if c.Reader.Admit(label) {
 		if r.Output, r.Stderr = o.output, o.Stderr; o.Cause != "" {
@@ -122,7 +123,7 @@ func (c *Call) Result(ctx context.Context, name string, n int) (Result, error) {
 }
 
 // author finds a teammate, removed or not, that has had at least n messages.
-func (t *team) author(name string, n int, r *ifc.Reader) (*member, error) {
+func (t *team) author(name string, n int, r *taint.Reader) (*member, error) {
 	m := t.byName[name]
 	if m == nil {
 		return t.member(name, r)
@@ -230,7 +231,7 @@ func (req WaitRequest) whole() bool {
 	return len(req.Teammates) == 0 || slices.Contains(req.Teammates, everyone)
 }
 
-func (req WaitRequest) members(t *team, r *ifc.Reader) ([]*member, error) {
+func (req WaitRequest) members(t *team, r *taint.Reader) ([]*member, error) {
 	if req.whole() {
 		return t.members, nil
 	}

@@ -14,6 +14,7 @@ import (
 	"navrad/internal/clip"
 	"navrad/internal/limits"
 	"navrad/internal/store"
+	"navrad/internal/taint"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
 )
@@ -125,7 +126,7 @@ func (c *Call) describe(ctx context.Context, r *run, wanted func(task string) bo
 func (c *Call) render(r *run, seen snapshot, wanted func(task string) bool) Run {
 	admit := func(label ifc.Label) bool {
 		if seen.Released {
-			label = label.Released()
+			label = taint.Released(label)
 		}
 		return c.Reader.Admit(label)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/config"
+	"navrad/internal/taint"
 	"navrad/internal/token"
 	"navrad/sandbox"
 	"navrad/supervisor/teamrun"
@@ -120,7 +121,7 @@ func (c *Call) List() []TeamSummary {
 	summaries := []TeamSummary{}
 	// The caller wrote these names itself. Through its own Reader they would
 	// carry its label in one tree into all the others.
-	own := &ifc.Reader{Clearance: ifc.Secret}
+	own := &taint.Reader{Clearance: ifc.Secret}
 	c.s.apply(func(tx *txn) {
 		var teams []*team
 		if a := c.caller.attempt; a != nil {
@@ -135,7 +136,7 @@ func (c *Call) List() []TeamSummary {
 	return summaries
 }
 
-func (t *team) summary(tx *txn, r *ifc.Reader) TeamSummary {
+func (t *team) summary(tx *txn, r *taint.Reader) TeamSummary {
 	summary := TeamSummary{
 		TeamID: t.id, Name: hiddenName, State: "open", Depth: t.depth,
 		ElapsedSecs: t.elapsed(tx.now), Teammates: len(t.members), Working: t.working, TokensUsed: t.TokensUsed,

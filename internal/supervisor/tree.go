@@ -12,6 +12,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/blackboard"
 	"navrad/internal/store"
+	"navrad/internal/taint"
 	"navrad/internal/token"
 )
 
@@ -217,7 +218,7 @@ func (t *team) authority() token.Grant {
 }
 
 // member finds a teammate. Its error lists the names that r may see.
-func (t *team) member(name string, r *ifc.Reader) (*member, error) {
+func (t *team) member(name string, r *taint.Reader) (*member, error) {
 	if m := t.byName[name]; m != nil && !m.Removed && name != leadName {
 		return m, nil
 	}

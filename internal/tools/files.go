@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"navrad/ifc"
 	"navrad/internal/supervisor"
+	"navrad/internal/taint"
 	"navrad/internal/workspace"
 )
 
@@ -43,7 +43,7 @@ func fileRead(ctx context.Context, c *supervisor.Call, args readArgs) (workspace
 
 func inWorkspace[Q, R any](
 	ctx context.Context, c *supervisor.Call,
-	ask func(*workspace.Workspace, context.Context, Q, *ifc.Reader) (R, error), query Q,
+	ask func(*workspace.Workspace, context.Context, Q, *taint.Reader) (R, error), query Q,
 ) (result R, err error) {
 	w, err := c.Workspace()
 	if err != nil {

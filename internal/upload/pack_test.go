@@ -18,6 +18,7 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/config"
+	"navrad/internal/taint"
 	"navrad/internal/workspace"
 	"navrad/internal/workspace/treetest"
 	"navrad/internal/worktree"
@@ -96,7 +97,7 @@ func view(t *testing.T, w *workspace.Workspace, clearance ifc.Confidentiality) m
 	t.Helper()
 	seen := map[string]string{}
 	ask := func(path string) {
-		reader := &ifc.Reader{Clearance: clearance}
+		reader := &taint.Reader{Clearance: clearance}
 		seen["read "+path] = fmt.Sprint(w.Read(t.Context(), workspace.ReadQuery{Path: path, Limit: 3}, reader))
 		seen["tree "+path] = fmt.Sprint(w.Tree(t.Context(), workspace.TreeQuery{Path: path}, reader))
 		seen["grep "+path] = fmt.Sprint(w.Grep(t.Context(), workspace.GrepQuery{Path: path, Pattern: "^[^0]", Regex: true}, reader))

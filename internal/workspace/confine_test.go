@@ -13,6 +13,7 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/config"
+	"navrad/internal/taint"
 )
 
 func TestOpenTakesOnlyFoldersInARoot(t *testing.T) {
@@ -64,7 +65,7 @@ func TestSubOnlyNarrows(t *testing.T) {
 func TestEverySpellingOfAPathInsideWorks(t *testing.T) {
 	w := files{"src/a.go": "text", "rel": "-> src", "abs": "-> $ROOT/src/a.go", "src/back": "-> ../rel/a.go"}.open(t)
 	for _, path := range []string{"src/a.go", "./src//a.go", "src/../src/a.go", "/workspace/src/a.go", w.Dir() + "/src/a.go", "rel/a.go", "abs", "src/back"} {
-		got, err := w.Read(t.Context(), ReadQuery{Path: path}, new(ifc.Reader))
+		got, err := w.Read(t.Context(), ReadQuery{Path: path}, new(taint.Reader))
 		check(t, err)
 		equal(t, path, got.Content, "text")
 	}
@@ -103,7 +104,7 @@ func TestAWorkspaceReplacedByALinkStopsWorking(t *testing.T) {
 	w := open(t, config.Workspace{Roots: []string{root + "/team", root}, Labels: rules}, "")
 	check(t, os.RemoveAll(root+"/team"))
 	files{"team": "-> customers"}.write(t, root)
-	_, err := w.Read(t.Context(), ReadQuery{Path: "f"}, new(ifc.Reader))
+	_, err := w.Read(t.Context(), ReadQuery{Path: "f"}, new(taint.Reader))
 	contains(t, err, "replaced")
 }
 
@@ -124,7 +125,7 @@ func TestSwappingInALinkMidCallShedsNoLabel(t *testing.T) {
 		}
 	})
 	for i := range 300 {
-		if got := everyReply(t, w, []string{"dir/f", "f", ""}[i%3], new(ifc.Reader)); strings.Contains(got, canary) {
+		if got := everyReply(t, w, []string{"dir/f", "f", ""}[i%3], new(taint.Reader)); strings.Contains(got, canary) {
 			t.Fatalf("leaked: %s", got)
 		}
 	}
@@ -154,7 +155,7 @@ func TestRandomLinksAndPathsLeakNothing(t *testing.T) {
 		root := tree.root(t)
 		w := open(t, config.Workspace{Roots: []string{root}, Labels: rules}, "", root+"/state")
 		for range 60 {
-			path, reader := randomPath("", "", "/workspace/", root+"/"), new(ifc.Reader)
+			path, reader := randomPath("", "", "/workspace/", root+"/"), new(taint.Reader)
 			got := everyReply(t, w, path, reader)
 			if strings.Contains(got, canary) || reader.Seen() != (ifc.Label{}) {
 				t.Fatalf("seed %d: %q leaks: %s", seed, path, got)

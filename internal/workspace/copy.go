@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"navrad/ifc"
+	"navrad/internal/taint"
 )
 
 // source is where the one root of a Set was copied from.
@@ -43,7 +44,7 @@ func (s *Set) OpenCopy(dir, origin string) (*Workspace, error) {
 // whole returns the workspace at dir for a caller that is trusted to name it.
 func (s *Set) whole(root, dir string) (*Workspace, error) {
 	w := &Workspace{set: s, root: root, top: s.place(dir)}
-	v, err := w.visit(new(ifc.Reader))
+	v, err := w.visit(new(taint.Reader))
 	if err != nil {
 		return nil, err
 	}

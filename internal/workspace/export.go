@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"navrad/ifc"
+	"navrad/internal/taint"
 	"navrad/internal/workspace/ignore"
 	"navrad/internal/workspace/nofollow"
 )
@@ -40,7 +41,7 @@ func (w *Workspace) Export(clearance ifc.Confidentiality) (*Export, error) {
 	if w.top.label.Confidentiality > clearance {
 		return nil, &WithheldError{Path: ".", Label: w.top.label}
 	}
-	v, err := w.visit(&ifc.Reader{Clearance: clearance})
+	v, err := w.visit(&taint.Reader{Clearance: clearance})
 	if err != nil {
 		return nil, err
 	}

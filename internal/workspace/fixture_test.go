@@ -12,6 +12,7 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/config"
+	"navrad/internal/taint"
 )
 
 // canary is in every name and file that a public reader must not learn of.
@@ -27,7 +28,7 @@ var (
 	}
 )
 
-func cleared() *ifc.Reader { return &ifc.Reader{Clearance: ifc.Secret} }
+func cleared() *taint.Reader { return &taint.Reader{Clearance: ifc.Secret} }
 
 type fataler interface {
 	Helper()
@@ -109,7 +110,7 @@ func labelOf(t *testing.T, w *Workspace, path string) ifc.Label {
 }
 
 // everyReply returns all that a reader is told by each call on a path.
-func everyReply(t *testing.T, w *Workspace, path string, reader *ifc.Reader) string {
+func everyReply(t *testing.T, w *Workspace, path string, reader *taint.Reader) string {
 	t.Helper()
 	var all strings.Builder
 	record := func(result any, err error) {

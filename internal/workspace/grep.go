@@ -9,6 +9,7 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/clip"
+	"navrad/internal/taint"
 )
 
 const (
@@ -46,7 +47,7 @@ type Match struct {
 // Grep searches text files. It passes over whatever is more confidential than
 // the path searched, even for a cleared reader, so that an everyday search
 // neither fails nor makes its reader confidential. It leaves out what git ignores.
-func (w *Workspace) Grep(ctx context.Context, q GrepQuery, reader *ifc.Reader) (GrepResult, error) {
+func (w *Workspace) Grep(ctx context.Context, q GrepQuery, reader *taint.Reader) (GrepResult, error) {
 	if q.MaxResults < 0 {
 		return GrepResult{}, errors.New("max_results cannot be negative")
 	}

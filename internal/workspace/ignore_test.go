@@ -9,17 +9,17 @@ import (
 	"strings"
 	"testing"
 
-	"navrad/ifc"
 	"navrad/internal/config"
+	"navrad/internal/taint"
 	"navrad/internal/workspace/treetest"
 )
 
 // shown returns the files that a listing has, and sees that a search finds the same.
 func shown(t *testing.T, w *Workspace, path string) []string {
 	t.Helper()
-	tree, err := w.Tree(t.Context(), TreeQuery{Path: path, MaxFiles: maxTreeFiles}, new(ifc.Reader))
+	tree, err := w.Tree(t.Context(), TreeQuery{Path: path, MaxFiles: maxTreeFiles}, new(taint.Reader))
 	check(t, err)
-	found, err := w.Grep(t.Context(), GrepQuery{Path: path, Pattern: "text", MaxResults: maxMatches}, new(ifc.Reader))
+	found, err := w.Grep(t.Context(), GrepQuery{Path: path, Pattern: "text", MaxResults: maxMatches}, new(taint.Reader))
 	check(t, err)
 	listed, searched := slices.DeleteFunc(tree.Files, notText), []string{}
 	for _, m := range found.Matches {
@@ -74,7 +74,7 @@ func TestNamingAnIgnoredFolderShowsIt(t *testing.T) {
 	sub, err := w.Sub("src")
 	check(t, err)
 	equal(t, "files of a workspace inside", shown(t, sub, ""), []string{"d"})
-	found, err := sub.Grep(t.Context(), GrepQuery{Pattern: "absent"}, new(ifc.Reader))
+	found, err := sub.Grep(t.Context(), GrepQuery{Pattern: "absent"}, new(taint.Reader))
 	check(t, err)
 	contains(t, found.Note, `git ignores ("e.log")`)
 }
@@ -101,7 +101,7 @@ func TestASearchFindsWhatMatchingEachLineWould(t *testing.T) {
 				want = append(want, i+1)
 			}
 		}
-		found, err := w.Grep(t.Context(), GrepQuery{Pattern: pattern, Regex: true, MaxResults: maxMatches}, new(ifc.Reader))
+		found, err := w.Grep(t.Context(), GrepQuery{Pattern: pattern, Regex: true, MaxResults: maxMatches}, new(taint.Reader))
 		check(t, err)
 		for _, m := range found.Matches {
 			got = append(got, m.Line)
@@ -113,7 +113,7 @@ func TestASearchFindsWhatMatchingEachLineWould(t *testing.T) {
 func TestLinesAreCountedAcrossLargeFilesAndLongLines(t *testing.T) {
 	filler := strings.Repeat("filler\n", 200_000)
 	w := files{"f": filler + "needle\n" + "needle" + strings.Repeat("x", 3*maxLine) + "needle\n" + filler + "needle"}.open(t)
-	found, err := w.Grep(t.Context(), GrepQuery{Pattern: "needle"}, new(ifc.Reader))
+	found, err := w.Grep(t.Context(), GrepQuery{Pattern: "needle"}, new(taint.Reader))
 	check(t, err)
 	var lines []int
 	for _, m := range found.Matches {
@@ -127,7 +127,7 @@ func TestASearchOfManyFilesStopsAtTheFirstMatchesByName(t *testing.T) {
 	for i := range 600 {
 		tree[fmt.Sprintf("d%d/f%03d", i/200, i)] = "text"
 	}
-	found, err := tree.open(t).Grep(t.Context(), GrepQuery{Pattern: "text", MaxResults: 300}, new(ifc.Reader))
+	found, err := tree.open(t).Grep(t.Context(), GrepQuery{Pattern: "text", MaxResults: 300}, new(taint.Reader))
 	check(t, err)
 	equal(t, "matches", len(found.Matches), 300)
 	for i, m := range found.Matches {
@@ -138,5 +138,5 @@ func TestASearchOfManyFilesStopsAtTheFirstMatchesByName(t *testing.T) {
 func TestASparseFileDoesNotHoldUpAReader(t *testing.T) {
 	w := files{"f": strings.Repeat("text\n", 4000)}.open(t)
 	check(t, os.Truncate(w.Dir()+"/f", 1<<40))
-	contains(t, everyReply(t, w, "f", new(ifc.Reader)), "binary")
+	contains(t, everyReply(t, w, "f", new(taint.Reader)), "binary")
 }

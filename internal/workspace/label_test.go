@@ -7,6 +7,7 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/config"
+	"navrad/internal/taint"
 )
 
 func TestBuiltInRulesFindSecretsAndSpareTheRest(t *testing.T) {
@@ -75,10 +76,10 @@ func TestLinksShedNoLabel(t *testing.T) {
 func TestAGuessInALabelledFolderIsWithheldRightOrWrong(t *testing.T) {
 	w := files{"customers/right": "-----BEGIN PRIVATE KEY-----\n", "to": "-> customers"}.open(t)
 	for _, dir := range []string{"customers/", "to/"} {
-		right, wrong := everyReply(t, w, dir+"right", new(ifc.Reader)), everyReply(t, w, dir+"wrong", new(ifc.Reader))
+		right, wrong := everyReply(t, w, dir+"right", new(taint.Reader)), everyReply(t, w, dir+"wrong", new(taint.Reader))
 		equal(t, dir, strings.ReplaceAll(right, "right", "wrong"), wrong)
 	}
-	_, err := w.Read(t.Context(), ReadQuery{Path: "/workspace/customers/.env"}, new(ifc.Reader))
+	_, err := w.Read(t.Context(), ReadQuery{Path: "/workspace/customers/.env"}, new(taint.Reader))
 	withheld, _ := errors.AsType[*WithheldError](err)
 	equal(t, "refusal", withheld, &WithheldError{Path: "customers/.env", Label: secret})
 
@@ -140,7 +141,7 @@ func TestNamingALabelledPathTakesItsLabelAndNoHigher(t *testing.T) {
 func TestAPublicReaderNeverMeetsTheCanary(t *testing.T) {
 	w := labelledTree(t)
 	for _, path := range []string{"", ".env", ".git", ".git/config", "key.pem", "customers", "customers/CANAR", "custmers/CANAR", "link", "link/x"} {
-		reader := new(ifc.Reader)
+		reader := new(taint.Reader)
 		if got := everyReply(t, w, path, reader); strings.Contains(got, canary) || reader.Seen().Confidentiality > ifc.Public {
 			t.Errorf("%q leaks: %s", path, got)
 		}

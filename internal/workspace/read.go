@@ -9,6 +9,7 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/clip"
+	"navrad/internal/taint"
 )
 
 const (
@@ -40,7 +41,7 @@ type ReadResult struct {
 }
 
 // Read returns lines of a text file that reader admits.
-func (w *Workspace) Read(ctx context.Context, q ReadQuery, reader *ifc.Reader) (ReadResult, error) {
+func (w *Workspace) Read(ctx context.Context, q ReadQuery, reader *taint.Reader) (ReadResult, error) {
 	if q.Offset < 0 || q.Limit < 0 {
 		return ReadResult{}, errors.New("offset and limit count lines, and cannot be negative")
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"navrad/ifc"
+	"navrad/internal/taint"
 	"navrad/internal/workspace/ignore"
 	"navrad/internal/workspace/nofollow"
 )
@@ -39,7 +40,7 @@ type TreeResult struct {
 // Tree lists a folder, shallow entries first. It opens no folder that is
 // labelled above the one asked for, since the names in it are labelled too.
 // It leaves out what git ignores.
-func (w *Workspace) Tree(ctx context.Context, q TreeQuery, reader *ifc.Reader) (TreeResult, error) {
+func (w *Workspace) Tree(ctx context.Context, q TreeQuery, reader *taint.Reader) (TreeResult, error) {
 	if q.MaxDepth < 0 || q.MaxFiles < 0 {
 		return TreeResult{}, errors.New("max_depth and max_files cannot be negative")
 	}

@@ -15,6 +15,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/clip"
 	"navrad/internal/suggest"
+	"navrad/internal/taint"
 	"navrad/internal/workspace/ignore"
 	"navrad/internal/workspace/nofollow"
 )
@@ -35,12 +36,12 @@ type visit struct {
 	*Workspace
 	dir     nofollow.Dir
 	veil    veil
-	reader  *ifc.Reader
+	reader  *taint.Reader
 	buffer  *bufio.Reader
 	ignores ignore.Loader
 }
 
-func (w *Workspace) visit(reader *ifc.Reader) (*visit, error) {
+func (w *Workspace) visit(reader *taint.Reader) (*visit, error) {
 	v := &visit{Workspace: w, veil: w.set.veil(), reader: reader}
 	if v.veil.hidesPath(w.Dir()) {
 		return nil, fmt.Errorf("open the workspace: %w", errHidden)
@@ -120,7 +121,7 @@ func (v *visit) find(path string) (target, error) {
 }
 
 // follow walks rel from the folder at p, and through any links. It counts those in links.
-func (v *visit) follow(p place, rel string, reader *ifc.Reader, links *int) (place, error) {
+func (v *visit) follow(p place, rel string, reader *taint.Reader, links *int) (place, error) {
 	for name := range strings.SplitSeq(rel, "/") {
 		switch {
 		case name == "" || name == ".":
@@ -146,7 +147,7 @@ func (v *visit) follow(p place, rel string, reader *ifc.Reader, links *int) (pla
 	return p, nil
 }
 
-func (v *visit) followLink(folder, link place, reader *ifc.Reader, links *int) (place, error) {
+func (v *visit) followLink(folder, link place, reader *taint.Reader, links *int) (place, error) {
 	if *links++; *links > maxLinks {
 		return link, syscall.ELOOP
 	}
@@ -242,7 +243,7 @@ func (v *visit) open(t target) (*file, error) {
 func (v *visit) labelOf(t target, clearance ifc.Confidentiality) (ifc.Label, error) {
 	var err error
 	if t.kind == fs.ModeSymlink {
-		peek := &ifc.Reader{Clearance: clearance}
+		peek := &taint.Reader{Clearance: clearance}
 		if t.place, err = v.followLink(v.set.place(filepath.Dir(t.path)), t.place, peek, new(int)); err == nil {
 			t.kind, err = v.lstat(t.path)
 		}

@@ -3,7 +3,7 @@
 // every access goes through package nofollow, and links are followed by hand.
 //
 // An error can tell as much as a result, such as that a labelled folder lacks
-// some name. So what a call's ifc.Reader has seen counts even if the call fails.
+// some name. So what a call's taint.Reader has seen counts even if the call fails.
 package workspace
 
 import (
@@ -15,6 +15,7 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/config"
+	"navrad/internal/taint"
 )
 
 // Set is the folders that teams may work in. It is safe for concurrent use.
@@ -106,7 +107,7 @@ func (w *Workspace) Dir() string { return w.top.path }
 
 // Sub returns the workspace at dir, a folder in w. "" is w's own.
 func (w *Workspace) Sub(dir string) (*Workspace, error) {
-	v, err := w.visit(&ifc.Reader{Clearance: ifc.Secret})
+	v, err := w.visit(&taint.Reader{Clearance: ifc.Secret})
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +134,7 @@ func (s *Set) workspace(asked string, top place) (*Workspace, bool) {
 		}
 	}
 	w := &Workspace{set: s, root: slices.Min(around), top: top}
-	v, err := w.visit(new(ifc.Reader))
+	v, err := w.visit(new(taint.Reader))
 	if err != nil {
 		return nil, false
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"navrad/ifc"
+	"navrad/internal/taint"
 	"navrad/internal/workspace"
 	"navrad/internal/workspace/treetest"
 )
@@ -111,7 +112,7 @@ func BenchmarkGrep(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			race(b, func() {}, func() {
-				found, err := w.Grep(b.Context(), workspace.GrepQuery{Pattern: c.pattern, Regex: c.regex}, new(ifc.Reader))
+				found, err := w.Grep(b.Context(), workspace.GrepQuery{Pattern: c.pattern, Regex: c.regex}, new(taint.Reader))
 				check(b, err)
 				treetest.Equal(b, "matches", len(found.Matches), c.matches)
 			}, func() *exec.Cmd {

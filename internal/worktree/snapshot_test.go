@@ -14,6 +14,7 @@ import (
 	"navrad/ifc"
 	"navrad/internal/config"
 	"navrad/internal/patch"
+	"navrad/internal/taint"
 	"navrad/internal/workspace"
 	"navrad/internal/workspace/treetest"
 )
@@ -138,7 +139,7 @@ func TestASnapshotHoldsOnlyWhatItsClearanceMayRead(t *testing.T) {
 	treetest.Equal(t, "label", sensitive.Label.Confidentiality, ifc.Sensitive)
 	treetest.Equal(t, "files", len(treetest.Read(t, f.treeOf(sensitive).Dir())), 4)
 
-	tree, reader := f.treeOf(f.snapshot(ifc.Secret)), new(ifc.Reader)
+	tree, reader := f.treeOf(f.snapshot(ifc.Secret)), new(taint.Reader)
 	treetest.Equal(t, "files", len(treetest.Read(t, tree.Dir())), 9)
 	found, err := tree.Workspace().Grep(t.Context(), workspace.GrepQuery{Pattern: canary}, reader)
 	check(t, err)

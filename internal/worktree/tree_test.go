@@ -15,6 +15,7 @@ import (
 
 	"navrad/ifc"
 	"navrad/internal/patch"
+	"navrad/internal/taint"
 	"navrad/internal/workspace"
 	"navrad/internal/workspace/nofollow"
 	"navrad/internal/workspace/treetest"
@@ -126,7 +127,7 @@ func TestNothingInATreeLeadsOutOfIt(t *testing.T) {
 	for _, name := range []string{"d/f", "d/new", "f", "up/new", "hooks/pre-commit", "pipe", ".git/config", "nested/.GIT/config", "../base", out + "/secret", "/workspace/../x"} {
 		_, wrote := tree.Write(name, "x")
 		_, edited := tree.Edit(name, "CANARY", "x")
-		read, _ := tree.Workspace().Read(t.Context(), workspace.ReadQuery{Path: name}, new(ifc.Reader))
+		read, _ := tree.Workspace().Read(t.Context(), workspace.ReadQuery{Path: name}, new(taint.Reader))
 		if wrote == nil || edited == nil || strings.Contains(read.Content, "CANARY") {
 			t.Errorf("%s: %v, %v, %+v", name, wrote, edited, read)
 		}

@@ -1,4 +1,7 @@
-package ifc
+// Package taint works out the label that a caller takes on from what it is shown.
+package taint
+
+import "navrad/ifc"
 
 // Reader stands between labelled data and whoever receives it, for the length
 // of one call. Whatever builds the reply asks it before including each piece;
@@ -6,14 +9,14 @@ package ifc
 // A Reader is not safe for concurrent use.
 type Reader struct {
 	// Clearance is the highest confidentiality that the receiver may see.
-	Clearance Confidentiality
+	Clearance ifc.Confidentiality
 
-	seen Label
+	seen ifc.Label
 }
 
 // Admit reports whether data labelled l may go to the receiver, and if so
 // counts it as seen.
-func (r *Reader) Admit(l Label) bool {
+func (r *Reader) Admit(l ifc.Label) bool {
 	if l.Confidentiality > r.Clearance {
 		return false
 	}
@@ -22,4 +25,8 @@ func (r *Reader) Admit(l Label) bool {
 }
 
 // Seen returns the join of every label admitted so far.
-func (r *Reader) Seen() Label { return r.seen }
+func (r *Reader) Seen() ifc.Label { return r.seen }
+
+// Released returns what a reader takes on from data labelled l that the operator
+// has released: a release lifts confidentiality, and vouches for nothing.
+func Released(l ifc.Label) ifc.Label { return ifc.Label{Integrity: l.Integrity} }
