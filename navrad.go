@@ -33,11 +33,16 @@ type Options struct {
 	Log *zap.Logger // nil for none
 }
 
-// Host is a daemon in this process, led by the program as its operator. It
-// serves no leads. It is safe for concurrent use.
+// Host is a daemon in this process, led by the program as its operator. It listens
+// on a free loopback port, or on server.tcp if the config has a callback_url, and
+// takes its state folder's tokens there. It is safe for concurrent use.
 type Host struct{ daemon *daemon.Daemon }
 
 // Open returns once the Host is ready. ctx bounds only the opening.
+//
+// It does not build the agent's image; `navrad image build` does. Without that image
+// or without Podman, teammates run in-process with no isolation, unless the config
+// sets require_isolation. [Host.Isolation] says which it is.
 func Open(ctx context.Context, opts Options) (*Host, error) {
 	cfg, err := config.Load(opts.Config, os.Getenv)
 	if err != nil {

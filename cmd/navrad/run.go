@@ -36,7 +36,7 @@ func (c *cli) run() *cobra.Command {
 		Example: "  navrad run \"Find where errors are swallowed\"\n" +
 			"  navrad run --team team.yaml --workspace ~/src/shop \"Review the checkout code\"\n" +
 			"  navrad run --write \"Fix the failing tests\"\n" +
-			"  navrad run --flow review --param path=token",
+			"  navrad run --flow review --param path=internal/token",
 		PreRunE: func(_ *cobra.Command, args []string) error {
 			switch {
 			case f.flow == "" && strings.TrimSpace(strings.Join(args, "")) == "":
