@@ -77,7 +77,10 @@ func script(t testing.TB, answer func(request) reply) *scriptedModel {
 	m := new(scriptedModel)
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) {
-		raw, _ := io.ReadAll(r.Body)
+		raw, err := io.ReadAll(r.Body)
+		if err != nil {
+			return // the daemon was killed, or gave up, part-way through sending it
+		}
 		req := request{ctx: r.Context(), header: r.Header, raw: string(raw)}
 		if err := json.Unmarshal(raw, &req.Request); err != nil {
 			t.Errorf("the model was sent %s: %v", raw, err)
