@@ -137,12 +137,15 @@ func failedStart(t *testing.T, p plane, timeout time.Duration, status string) er
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	starting.Go(func() { _, err = driver.Start(ctx, sandbox.Spec{Attempt: "doomed", Lifetime: time.Hour}) })
-	var made []string
-	eventually(t, "there is a pod", func() bool {
-		made = p.leftovers(t, options.Instance)
-		return len(made) > 0
+	var pod string
+	eventually(t, "there is a pod", func() (found bool) {
+		// Pods and Secrets are listed in turn, so a new pod's Secret can show without it.
+		if made := p.leftovers(t, options.Instance); len(made) > 0 {
+			pod, found = strings.CutPrefix(made[0], "pod/")
+		}
+		return found
 	})
-	p.report(t, "pods", strings.TrimPrefix(made[0], "pod/"), status)
+	p.report(t, "pods", pod, status)
 	starting.Wait()
 	p.wantNothingLeft(t, driver.cluster)
 	return err
