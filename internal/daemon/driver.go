@@ -62,7 +62,7 @@ func (d *Daemon) openPodman(ctx context.Context, cfg *config.Config) (sandbox.Dr
 // probe brings the agent's image up to date, and returns a driver for it.
 func (d *Daemon) probe(ctx context.Context, engine *podman.Engine, cfg *config.Config) (sandbox.Driver, error) {
 	if image := cfg.Server.AgentImage; d.opts.Agent != "" {
-		if built, err := engine.EnsureImage(ctx, image, d.opts.Agent, image == stockImage); err != nil {
+		if built, err := engine.EnsureImage(ctx, image, d.opts.Agent, podman.EnsureOptions{BuildMissing: image == stockImage}); err != nil {
 			d.opts.Log.Warn("could not bring the agent's image up to date", zap.String("image", image), zap.Error(err))
 		} else if built {
 			d.opts.Log.Info("built the agent's image", zap.String("image", image), zap.String("from", d.opts.Agent))
@@ -130,5 +130,5 @@ func BuildImage(ctx context.Context, cfg *config.Config, agentBinary string, pin
 	if err != nil {
 		return err
 	}
-	return errors.Join(engine.BuildImage(ctx, cfg.Server.AgentImage, agentBinary, pinned), engine.Close())
+	return errors.Join(engine.BuildImage(ctx, cfg.Server.AgentImage, agentBinary, podman.BuildOptions{Pinned: pinned}), engine.Close())
 }

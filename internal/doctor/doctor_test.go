@@ -103,7 +103,7 @@ func TestContainersAreProbedAndOthersLeftAlone(t *testing.T) {
 
 	engine, err := podman.Connect(t.Context(), podman.ConnectOptions{Socket: service.Socket})
 	must(t, err)
-	must(t, engine.BuildImage(t.Context(), "navra-agent:latest", agent, false))
+	must(t, engine.BuildImage(t.Context(), "navra-agent:latest", agent, podman.BuildOptions{}))
 	service.Run(t, "create", "--name", "a-daemons", "--label", "navra.instance=other", "navra-agent:latest")
 	checks = examine(t, agent, text).Checks
 	expect(t, checks, "image", OK, agent)

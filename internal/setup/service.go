@@ -101,7 +101,7 @@ func (in *installer) image() error {
 	if err != nil || status.Exists && (!status.Built || status.Pinned || status.Matches) {
 		return err
 	}
-	return in.change(what, func() error { return engine.BuildImage(ctx, name, agent, false) })
+	return in.change(what, func() error { return engine.BuildImage(ctx, name, agent, podman.BuildOptions{}) })
 }
 
 func (in *installer) units() error {

@@ -197,7 +197,7 @@ func TestImages(t *testing.T) {
 	t.Run("rebuilding removes the earlier image and nobody else's", func(t *testing.T) {
 		must(t, os.WriteFile(h.Dir+"/empty.tar", make([]byte, 1024), 0o644))
 		unnamed := h.Run(t, "import", "--quiet", "empty.tar")
-		must(t, h.engine.BuildImage(t.Context(), testImage, agent, false))
+		must(t, h.engine.BuildImage(t.Context(), testImage, agent, BuildOptions{}))
 		h.Run(t, "rmi", unnamed) // fails if it is gone
 		if images := h.Run(t, "images", "--all", "--format={{.Repository}}:{{.Tag}}"); images != "localhost/"+testImage {
 			t.Errorf("the images are:\n%s", images)
@@ -205,8 +205,8 @@ func TestImages(t *testing.T) {
 	})
 
 	t.Run("only a static program is taken", func(t *testing.T) {
-		wantError(t, h.engine.BuildImage(t.Context(), "bad", "/bin/sh", false), "dynamically linked", "CGO_ENABLED=0")
-		wantError(t, h.engine.BuildImage(t.Context(), "bad", "image.go", false), "not a Linux program")
+		wantError(t, h.engine.BuildImage(t.Context(), "bad", "/bin/sh", BuildOptions{}), "dynamically linked", "CGO_ENABLED=0")
+		wantError(t, h.engine.BuildImage(t.Context(), "bad", "image.go", BuildOptions{}), "not a Linux program")
 	})
 
 	t.Run("a missing image is an error with the fix", func(t *testing.T) {
@@ -238,8 +238,8 @@ func TestImages(t *testing.T) {
 		must(t, err)
 		newer := filepath.Join(t.TempDir(), "newer")
 		must(t, os.WriteFile(newer, append(binary, 0), 0o755))
-		must(t, h.engine.BuildImage(t.Context(), "pinned", agent, true))
-		must(t, h.engine.BuildImage(t.Context(), "stale", agent, false))
+		must(t, h.engine.BuildImage(t.Context(), "pinned", agent, BuildOptions{Pinned: true}))
+		must(t, h.engine.BuildImage(t.Context(), "stale", agent, BuildOptions{}))
 		build(t, "derived", []byte("FROM stale\nENV OWN=1"))
 		current := ImageStatus{Exists: true, Built: true, Matches: true}
 		for _, c := range []struct {
@@ -254,7 +254,7 @@ func TestImages(t *testing.T) {
 			{"pinned", true, false, ImageStatus{Exists: true, Built: true, Pinned: true}},
 			{"derived", true, false, ImageStatus{Exists: true}},
 		} {
-			built, err := h.engine.EnsureImage(t.Context(), c.image, newer, c.buildMissing)
+			built, err := h.engine.EnsureImage(t.Context(), c.image, newer, EnsureOptions{BuildMissing: c.buildMissing})
 			must(t, err)
 			if after, err := h.engine.ImageStatus(t.Context(), c.image, newer); built != c.built || after != c.after || err != nil {
 				t.Errorf("%+v: built is %t, and then %+v, %v", c, built, after, err)

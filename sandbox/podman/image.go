@@ -66,15 +66,20 @@ func (e *Engine) ImageStatus(ctx context.Context, name, agentBinary string) (Ima
 	return status, nil
 }
 
+// EnsureOptions adjust EnsureImage.
+type EnsureOptions struct {
+	BuildMissing bool // build the image if there is none of that name
+}
+
 // EnsureImage rebuilds an image that BuildImage made from another agent and did
-// not pin. It builds one that is missing only if buildMissing is set.
-func (e *Engine) EnsureImage(ctx context.Context, name, agentBinary string, buildMissing bool) (built bool, err error) {
+// not pin.
+func (e *Engine) EnsureImage(ctx context.Context, name, agentBinary string, opts EnsureOptions) (built bool, err error) {
 	status, err := e.ImageStatus(ctx, name, agentBinary)
 	stale := status.Built && !status.Pinned && !status.Matches
-	if wanted := stale || buildMissing && !status.Exists; err != nil || !wanted {
+	if wanted := stale || opts.BuildMissing && !status.Exists; err != nil || !wanted {
 		return false, err
 	}
-	err = e.BuildImage(ctx, name, agentBinary, false)
+	err = e.BuildImage(ctx, name, agentBinary, BuildOptions{})
 	return err == nil, err
 }
 
@@ -89,10 +94,14 @@ func digestFile(path string) (string, error) {
 	return fmt.Sprintf("%x", hash.Sum(nil)), err
 }
 
+// BuildOptions adjust BuildImage.
+type BuildOptions struct {
+	Pinned bool // EnsureImage will leave the image alone
+}
+
 // BuildImage makes the image called name, which holds the statically linked
-// agentBinary and nothing else. It needs no registry. EnsureImage leaves a
-// pinned image alone.
-func (e *Engine) BuildImage(ctx context.Context, name, agentBinary string, pinned bool) error {
+// agentBinary and nothing else. It needs no registry.
+func (e *Engine) BuildImage(ctx context.Context, name, agentBinary string, opts BuildOptions) error {
 	layer, sum, err := agentLayer(agentBinary)
 	if err != nil {
 		return fmt.Errorf("build image %s: %w; make the agent with `make build` (CGO_ENABLED=0)", name, err)
@@ -104,7 +113,7 @@ func (e *Engine) BuildImage(ctx context.Context, name, agentBinary string, pinne
 			"reference": {name},
 			"changes": {
 				`ENTRYPOINT ["/` + agentFile + `"]`, "USER " + agentUser, "LABEL " + imageLabel,
-				"LABEL " + labelDigest + "=" + sum, "LABEL " + labelPinned + "=" + strconv.FormatBool(pinned),
+				"LABEL " + labelDigest + "=" + sum, "LABEL " + labelPinned + "=" + strconv.FormatBool(opts.Pinned),
 			},
 		},
 	}, nil)

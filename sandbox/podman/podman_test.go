@@ -44,7 +44,7 @@ func newHost(t testing.TB, service *podmantest.Service) host {
 	engine, err := Connect(t.Context(), ConnectOptions{Socket: "unix://" + service.Socket, Log: zaptest.NewLogger(t)})
 	must(t, err)
 	t.Cleanup(func() { must(t, engine.Close()) })
-	must(t, engine.BuildImage(t.Context(), testImage, sandboxtest.BuildAgent(t, agentDir), false))
+	must(t, engine.BuildImage(t.Context(), testImage, sandboxtest.BuildAgent(t, agentDir), BuildOptions{}))
 	return host{service, engine, sandboxtest.NewGateway(t)}
 }
 
