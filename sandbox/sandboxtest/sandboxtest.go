@@ -110,7 +110,14 @@ func BuildAgent(t testing.TB, dir string) string {
 	return binary
 }
 
-// Spec returns a sandbox in which Program does action, with an argument.
+// Spec returns a sandbox in which Program does action. A driver's own tests may
+// rely on these; any other is the suite's, and may change:
+//
+//   - "nothing" exits at once.
+//   - "hold" waits until the Gateway releases it or it is told to stop.
+//   - "environment" prints its variables, one to a line.
+//   - "flood" prints 24 MiB on stdout, and as much on stderr.
+//   - "dial" connects to the TCP address in arg, and fails if it cannot.
 func (s Subject) Spec(action, arg string) sandbox.Spec {
 	attempt := "attempt-" + strings.ToLower(rand.Text()[:8])
 	return sandbox.Spec{
@@ -159,7 +166,7 @@ func Wait(t testing.TB, box sandbox.Sandbox) sandbox.Exit {
 	return exit
 }
 
-// Do runs one action to its end.
+// Do runs one of the actions of [Subject.Spec] to its end.
 func (s Subject) Do(t testing.TB, action, arg string) sandbox.Exit {
 	t.Helper()
 	return Wait(t, s.Start(t, s.Spec(action, arg)))
