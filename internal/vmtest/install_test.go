@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"navrad/internal/podmantest"
@@ -50,9 +51,23 @@ func TestInstalledFromACloneItNeedsNeitherCheckoutNorGo(t *testing.T) {
 	has(t, host(t, prefix, "ls", "share/navra/flows", "share/navra/teams"), "review.yaml", "reviewers.yaml")
 	has(t, host(t, prefix, "cat", "lib/systemd/system/navrad.service", "share/navra/user.toml"),
 		"ExecStart="+prefix+"/bin/navrad serve", `"`+prefix+`/share/navra/flows"`)
+	wantLiveLinks(t, prefix+"/share/doc/navra")
 
 	host(t, repository, "make", "uninstall", "PREFIX="+prefix)
 	is(t, "files left", host(t, prefix, "find", ".", "!", "-type", "d"), "")
+}
+
+// wantLiveLinks checks that every file to which a page in dir links exists.
+func wantLiveLinks(t *testing.T, dir string) {
+	t.Helper()
+	pages := host(t, dir, "sh", "-c", "cat *.md")
+	links := regexp.MustCompile(`\]\(([\w./-]+)[#)]`).FindAllStringSubmatch(pages, -1)
+	is(t, "the manual has links", len(links) > 0, true)
+	for _, link := range links {
+		if _, err := os.Stat(filepath.Join(dir, link[1])); err != nil {
+			t.Errorf("the manual has a dead link: %v", err)
+		}
+	}
 }
 
 func TestRPMHoldsWhatMakeInstallLaysOut(t *testing.T) {
