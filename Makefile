@@ -17,7 +17,7 @@ PACKAGES := ./internal/test/e2e ./sandbox/podman ./openshell ./internal/gateway/
 RACE := -race -gcflags=modernc.org/libc=-race=false -gcflags=modernc.org/sqlite/lib=-race=false \
 	-gcflags='github.com/anthropics/anthropic-sdk-go/v2=-N -l -dwarf=false'
 
-.PHONY: build install uninstall package setup image run review test test-quick test-model test-vm test-selinux test-kubernetes test-interop test-dashboard test-crash test-soak test-hostile test-backlog bench bench-outcome lint clean
+.PHONY: build install uninstall package setup image run review test test-quick test-model test-agents test-vm test-selinux test-kubernetes test-interop test-dashboard test-crash test-soak test-hostile test-backlog bench bench-outcome lint clean
 
 build: ## bin/navrad and the static bin/navra-agent
 	$(BUILD) -ldflags='-s -w -X main.version=$(VERSION)' -o bin/ ./cmd/...
@@ -66,6 +66,11 @@ test: setup ## every test but those that need a real model, with the race detect
 test-model: setup ## a team on a real small model, served by llama.cpp and by Ollama
 	scripts/model-server install
 	NAVRA_TEST_MODEL=1 go test -count=1 -timeout 20m -v -run RealModel -skip '$(SKIP)' ./internal/test/e2e
+
+# AGENTS names some of the presets, as in AGENTS='claude-code codex'.
+test-agents: setup ## five real coding agents, in containers with no network, on a scripted model
+	scripts/agents $(AGENTS) >/dev/null
+	NAVRA_TEST_AGENTS='$(or $(AGENTS),all)' go test -count=1 -timeout 20m -v -run RealAgents ./internal/test/e2e
 
 test-vm: ## make install, the packages, and the service on a rootless host under QEMU
 	scripts/guest build

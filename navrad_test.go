@@ -41,7 +41,8 @@ models.scripted = {provider = "script", script = "script.yaml"}`,
 	must(err)
 	team, err := teamrun.New(teamrun.Config{
 		Members: []teamrun.Member{editor}, Synthesizer: teamrun.Digest,
-		Planner: teamrun.Fixed(teamrun.Task{ID: "first", Text: "Edit"}, teamrun.Task{ID: "second", Text: "Edit", DependsOn: []string{"first"}}),
+		Planner: teamrun.Fixed(teamrun.Task{ID: "first", Text: "Edit"},
+			teamrun.Task{ID: "second", Text: "Edit", DependsOn: []string{"first"}}),
 	})
 	must(err)
 	state, err := team.Run(t.Context(), teamrun.Text{Body: "Count"})

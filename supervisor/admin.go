@@ -219,7 +219,7 @@ func (o Admin) Release(ctx context.Context, target api.Target) (api.Target, erro
 		default:
 			past.Released = true
 			if m.LastEnded == past.Number {
-				m.givenTo = nil
+				m.last.Released, m.givenTo = true, nil
 			}
 			tx.write(t, past)
 		}

@@ -7,13 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"navrad/supervisor/ending"
-	"navrad/supervisor/taskboard"
-
 	"navrad/ifc"
 	"navrad/internal/config/teammate"
 	"navrad/internal/store"
 	"navrad/supervisor/api"
+	"navrad/supervisor/ending"
+	"navrad/supervisor/taskboard"
 	"navrad/token"
 )
 
@@ -80,7 +79,9 @@ func TestAnAttemptThatTwoNamesakesHadIsNotGuessedAt(t *testing.T) {
 func TestASignalForARemovedTeammateDoesNotReachItsNamesake(t *testing.T) {
 	s := namesakes(t)
 	for _, id := range []int{1, 2} {
-		_, err := s.Admin().Signal(t.Context(), api.SignalRequest{Team: "team-1", Teammate: "0", TeammateID: id, Signal: Pause})
+		_, err := s.Admin().Signal(t.Context(), api.SignalRequest{
+			Team: "team-1", Teammate: "0", TeammateID: id, Signal: Pause,
+		})
 		if paused := s.teams["team-1"].byName["0"].Paused; paused != (id == 2) || paused != (err == nil) {
 			t.Errorf("after a pause for id %d: paused is %v, and the error %v", id, paused, err)
 		}
@@ -90,11 +91,11 @@ func TestASignalForARemovedTeammateDoesNotReachItsNamesake(t *testing.T) {
 func TestTheSurveyKeepsTheTeamsThatEndedLast(t *testing.T) {
 	tx, open := bareTeam(token.Claims{ExpiresAt: time.Now().Add(time.Hour)}, 0)
 	ago := func(minutes int) time.Time { return tx.now.Add(-time.Duration(minutes) * time.Minute) }
-	justShutDown := tx.link(store.Team{ID: 2, ClosedAt: ago(0), Lead: token.Claims{ExpiresAt: ago(900)}}, nil)
-	justTimedOut := tx.link(store.Team{ID: 3, Lead: token.Claims{ExpiresAt: ago(1)}}, nil)
+	justShutDown := tx.linkTeam(store.Team{ID: 2, ClosedAt: ago(0), Lead: token.Claims{ExpiresAt: ago(900)}}, nil)
+	justTimedOut := tx.linkTeam(store.Team{ID: 3, Lead: token.Claims{ExpiresAt: ago(1)}}, nil)
 	teams := []*team{open, justShutDown, justTimedOut}
 	for i := range recentTrees {
-		teams = append(teams, tx.link(store.Team{ID: 4 + i, ClosedAt: ago(500 - i)}, nil))
+		teams = append(teams, tx.linkTeam(store.Team{ID: 4 + i, ClosedAt: ago(500 - i)}, nil))
 	}
 	kept := openAndRecent(teams, tx.now)
 	for i, team := range teams {

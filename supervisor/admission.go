@@ -76,10 +76,14 @@ func (tx *txn) markRunning(a *attempt) {
 }
 
 // yield gives up a teammate's slot until its next model call, so that those it
-// waits for can run. One with a call in flight is still using its slot.
+// waits for can run. One with calls in flight is still using its slot, and yields once they have ended.
 func (tx *txn) yield(c Caller) {
 	a := c.attempt
-	if a == nil || a.conversation.busy() {
+	if a == nil {
+		return
+	}
+	a.modelCalls.thenYield = a.modelCalls.busy()
+	if a.modelCalls.thenYield {
 		return
 	}
 	tx.markRunning(a)

@@ -83,18 +83,18 @@ func (s *Supervisor) loadConversation(ctx context.Context, a *attempt) error {
 	defer context.AfterFunc(ctx, cancel)()
 	s.expectModel(waitCtx, a, a.Model)
 	s.apply(func(tx *txn) {
-		a.conversation.restore(turns)
-		a.conversation.carryOn(task, a.Feedback)
+		a.conversation.Restore(turns)
+		a.conversation.CarryOn(task, a.Feedback)
 		a.findings = cmp.Or(a.findings, findings)
 		a.task = task
-		a.conversation.taskKind = model.Kind(task)
+		a.modelCalls.taskKind = model.Kind(task)
 
 		// It keeps its model, unless that has left the config.
 		choice, err := a.try.settings.Models.Choose(model.Need{Name: a.Model, Locality: a.member.locality()})
 		if err == nil && choice.Named {
-			a.conversation.model = choice.Model
+			a.modelCalls.model = choice.Model
 		} else {
-			a.conversation.noModel = tx.pinModel(a)
+			a.modelCalls.noModel = tx.pinModel(a)
 		}
 		a.changed.notify()
 	})

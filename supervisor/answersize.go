@@ -21,7 +21,8 @@ func encodedSize(v any) int {
 func fitting[T any](c *Call, items []T) []T {
 	room := c.MaxAnswer - answerOverhead
 	for i := 0; i < len(items) && c.MaxAnswer > 0; i++ {
-		if room -= encodedSize(items[i]) + 1; room < 0 {
+		room -= encodedSize(items[i]) + 1
+		if room < 0 {
 			return items[:max(i, 1)]
 		}
 	}

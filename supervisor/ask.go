@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"navrad/internal/protocol/limits"
-	"navrad/internal/store"
 	"navrad/supervisor/api"
+	"navrad/supervisor/steering"
 )
 
 const (
@@ -42,7 +42,7 @@ func (c *Call) Ask(ctx context.Context, text string) (answer api.Answer, err err
 	q := &question{attempt: a, text: text}
 	var patience time.Duration
 	c.s.apply(func(tx *txn) {
-		if !a.conversation.unheeded {
+		if !a.askedInVain {
 			patience = min(maxAnswerWait, a.member.team.deadline().Sub(tx.now)/2)
 		}
 	})
@@ -51,7 +51,7 @@ func (c *Call) Ask(ctx context.Context, text string) (answer api.Answer, err err
 	waitCtx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	err = c.s.await(waitCtx, &a.changed, func(tx *txn) (bool, error) {
-		if err := tx.check(c.caller); err != nil {
+		if err := tx.checkStanding(c.caller); err != nil {
 			return false, err
 		}
 		answer = c.takeAnswer(tx)
@@ -64,26 +64,16 @@ func (c *Call) Ask(ctx context.Context, text string) (answer api.Answer, err err
 	if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 		return answer, err
 	}
-	c.s.apply(func(*txn) { a.conversation.unheeded = true })
+	c.s.apply(func(*txn) { a.askedInVain = true })
 	return api.Answer{Note: "Nobody has answered. Do not ask again: use your own judgement, " +
 		"and say in your answer what you assumed."}, nil
-}
-
-// isAnswer reports whether steer is news from the lead.
-// One that was Given counts, since that answer may have been lost.
-func isAnswer(steer store.Steer) bool {
-	return steer.From == leadName && !steer.Broadcast && !isRead(steer) && !isFetched(steer)
 }
 
 // takeAnswer returns what the caller's lead has said since the caller's last model call.
 func (c *Call) takeAnswer(tx *txn) api.Answer {
 	a := c.caller.attempt
 	var said []string
-	for i, steer := range a.Steers {
-		if !isAnswer(steer) {
-			continue
-		}
-		a.Steers[i].Given = true
+	for _, steer := range steering.TakeAnswers(a.Steers) {
 		tx.save(a.member.team, &a.Attempt)
 		if c.Reader.Admit(steer.Label) {
 			said = append(said, steer.Text)
@@ -100,7 +90,7 @@ func (tx *txn) openQuestion(q *question) {
 	}
 	a, m := q.attempt, q.attempt.member
 	tx.questions = append(tx.questions, q)
-	a.conversation.asking++
+	a.openQuestions++
 	tx.emit(m.team, event("attempt.asked", m.subject(), m.Name, a.ordinal()))
 	for _, other := range m.team.members { // a wait for any one of them is woken too
 		other.changed.notify()
@@ -110,7 +100,7 @@ func (tx *txn) openQuestion(q *question) {
 func (tx *txn) closeQuestion(q *question) {
 	if at := slices.Index(tx.questions, q); at >= 0 {
 		tx.questions = slices.Delete(tx.questions, at, at+1)
-		q.attempt.conversation.asking--
+		q.attempt.openQuestions--
 	}
 }
 
@@ -123,7 +113,7 @@ func (tx *txn) questionsBelow(t *team) (open []*question) {
 		for heardIn != t && heardIn.maker != nil && !heardIn.maker.hearsQuestions() {
 			heardIn = heardIn.parent()
 		}
-		if heardIn == t && !slices.ContainsFunc(a.Steers, isAnswer) && a.state() != stopping {
+		if heardIn == t && !steering.HasAnswer(a.Steers) && a.state() != stopping {
 			open = append(open, q)
 		}
 	}

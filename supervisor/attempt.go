@@ -9,8 +9,10 @@ import (
 	"navrad/ifc"
 	"navrad/internal/store"
 	"navrad/sandbox"
+	"navrad/supervisor/conversation"
 	"navrad/supervisor/ending"
 	"navrad/supervisor/runs"
+	"navrad/supervisor/steering"
 	"navrad/supervisor/teamrun"
 	"navrad/token"
 )
@@ -67,9 +69,13 @@ type attempt struct {
 
 	// These outlast a try.
 	task         string
-	conversation conversation
+	conversation conversation.Conversation
+	modelCalls   modelCalls
 	findings     string  // what it published under its findings key
 	subteams     []*team // that it made
+
+	openQuestions int  // its calls of team_ask that wait
+	askedInVain   bool // one of them went unanswered
 }
 
 func (a *attempt) state() state { return state(a.State) }
@@ -234,7 +240,7 @@ func (tx *txn) end(a *attempt, e ending.Ending) {
 	e = a.settleCheck(e)
 	tx.endTurn(a)
 	tx.recordLastRequest(a, e)
-	tx.ledger.Finish(&a.conversation.spender)
+	tx.ledger.Finish(a.conversation.Spender())
 	if a.candidates == nil {
 		tx.recordResult(a, e)
 		return
@@ -246,8 +252,8 @@ func (tx *txn) end(a *attempt, e ending.Ending) {
 // recordResult gives a its final state, and makes its result its teammate's.
 func (tx *txn) recordResult(a *attempt, e ending.Ending) {
 	m := a.member
-	output := a.withMissedSteers(a.output(e))
-	a.Steers = slices.DeleteFunc(a.Steers, isForgotten)
+	output := steering.NoteMissed(a.Steers, a.output(e))
+	a.Steers = steering.Remembered(a.Steers)
 	a.Ending = nil
 	a.HasOutput = output != ""
 	a.EndedAt = tx.now
@@ -258,7 +264,7 @@ func (tx *txn) recordResult(a *attempt, e ending.Ending) {
 	if a.HasOutput {
 		tx.write(m.team, store.Text{AttemptID: a.AttemptID, Kind: store.Output, Body: output})
 	}
-	if use, ok := modelUse(&a.conversation, e.Reason); ok {
+	if use, ok := a.modelCalls.use(e.Reason); ok {
 		tx.write(m.team, use)
 	}
 	if a.WorkspaceID != "" {

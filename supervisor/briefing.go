@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"strings"
+	"sync"
 
 	"navrad/ifc"
 	"navrad/ifc/taint"
@@ -23,37 +24,65 @@ const (
 // guideNames are the files in which a project instructs agents, in order of preference.
 var guideNames = []string{"AGENTS.md", "CLAUDE.md"}
 
-// writeBriefing gathers what a would otherwise spend its first turns on. It holds only what
-// a may read with its tools, and nothing that would raise its label. A part that cannot
-// be read is left out: the tools will say why.
-func (s *Supervisor) writeBriefing(ctx context.Context, a *attempt) (briefing assignment.Briefing) {
+// briefingScope is all that decides what an attempt is shown of its team's folder.
+type briefingScope struct {
+	held         ifc.Label
+	lists, reads bool
+	settings     *Settings
+}
+
+// beginBriefing starts to gather what a would otherwise spend its first turns on, while its try waits for the disk
+// and its workspace. The caller must call finish or abandon. A briefing holds only what a may read with its tools,
+// and nothing that would raise its label. A part that cannot be read is left out: the tools will say why.
+func (s *Supervisor) beginBriefing(
+	ctx context.Context, a *attempt,
+) (finish func() assignment.Briefing, abandon func()) {
+	var briefing assignment.Briefing
+	var reading sync.WaitGroup
+	began := s.briefingScope(a)
+	reading.Go(func() { briefing = s.briefFolder(ctx, a.member.team, began) })
+	return func() assignment.Briefing {
+		reading.Wait()
+		scope := s.briefingScope(a)
+		if scope != began {
+			briefing = s.briefFolder(ctx, a.member.team, scope)
+		}
+		if scope.reads {
+			briefing.Changes = s.changesBuiltOn(ctx, a)
+		}
+		return briefing
+	}, reading.Wait
+}
+
+func (s *Supervisor) briefingScope(a *attempt) (scope briefingScope) {
 	m := a.member
-	var held ifc.Label
-	var lists, reads bool
 	s.apply(func(*txn) {
 		grant := a.grant
 		if a.job != nil && a.job.Plans() { // it plans for those who have tools
 			grant = m.team.authority()
 		}
-		held = m.Label
-		lists = grant.Allows("file_tree", "list") || changes.RunsCommands(grant)
-		reads = grant.Allows("file_read", "read") || changes.RunsCommands(grant)
+		if m.Label.Covers(m.team.Origin) {
+			scope = briefingScope{
+				held: m.Label, settings: s.live(),
+				lists: grant.Allows("file_tree", "list") || changes.RunsCommands(grant),
+				reads: grant.Allows("file_read", "read") || changes.RunsCommands(grant),
+			}
+		}
 	})
-	if !lists && !reads || !held.Covers(m.team.Origin) {
+	return scope
+}
+
+// briefFolder reads t's own folder. Unlike a private copy, that has labels, and no teammate can write a guide there.
+func (s *Supervisor) briefFolder(ctx context.Context, t *team, scope briefingScope) (briefing assignment.Briefing) {
+	if !scope.lists && !scope.reads {
 		return briefing
 	}
-
-	// The team's folder, unlike a private copy, has labels, and no teammate can write a guide there.
-	if source, err := s.sourceOf(m.team).Open(); err == nil {
-		if lists {
-			briefing.Files = listFiles(ctx, source, held)
-		}
-		if reads {
-			briefing.GuideName, briefing.Guide = readGuide(ctx, source, held)
-		}
+	source, err := s.sourceOf(t).Open()
+	if err == nil && scope.lists {
+		briefing.Files = listFiles(ctx, source, scope.held)
 	}
-	if reads {
-		briefing.Changes = s.changesBuiltOn(ctx, a)
+	if err == nil && scope.reads {
+		briefing.GuideName, briefing.Guide = readGuide(ctx, source, scope.held)
 	}
 	return briefing
 }

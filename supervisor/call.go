@@ -11,65 +11,10 @@ import (
 	"navrad/ifc/taint"
 	"navrad/internal/protocol/chat"
 	"navrad/internal/store"
-	"navrad/internal/store/leads"
-	"navrad/token"
 )
-
-// ErrAttemptEnded means that a teammate's token has died with its attempt.
-var ErrAttemptEnded = errors.New("the token's attempt has ended")
 
 // ErrClosing means that nothing was done, and that the next daemon can be asked.
 var ErrClosing = errors.New("navrad is stopping: try again when it is back")
-
-// Caller is the holder of a verified token: a lead, or a teammate at work.
-type Caller struct {
-	Claims   token.Claims
-	attempt  *attempt // nil for a lead
-	pace     pace
-	quota    *store.Quota    // nil for a lead
-	alive    context.Context // a teammate's, until its token dies
-	operator bool
-}
-
-// Identify returns the Caller behind verified claims.
-func (s *Supervisor) Identify(claims token.Claims) (Caller, error) {
-	c := Caller{Claims: claims}
-	if claims.Team == "" {
-		return c, nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c.attempt = s.byToken[claims.ID]
-	if c.attempt == nil {
-		return Caller{}, ErrAttemptEnded
-	}
-	c.pace, c.quota = c.attempt.try.pace, c.attempt.try.quota
-	c.alive = c.attempt.try.alive
-	return c, nil
-}
-
-// Identity is the same for all of a teammate's attempts, and differs between callers.
-func (c Caller) Identity() string {
-	if c.attempt == nil {
-		return c.Claims.ID
-	}
-	return c.attempt.member.identity()
-}
-
-func (c Caller) member() *member {
-	if c.attempt == nil {
-		return nil
-	}
-	return c.attempt.member
-}
-
-// Scope is like Identity, but new with each of a teammate's attempts.
-func (c Caller) Scope() string {
-	if c.attempt == nil {
-		return c.Identity()
-	}
-	return fmt.Sprintf("%s/%d", c.Identity(), c.attempt.Number)
-}
 
 // WhileAlive returns a context that also ends with the try of a calling teammate.
 func (c *Call) WhileAlive(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -82,19 +27,6 @@ func (c *Call) WhileAlive(ctx context.Context) (context.Context, context.CancelF
 		stop()
 		cancel()
 	}
-}
-
-// check is how a txn learns that c lost its standing after it was identified.
-func (tx *txn) check(c Caller) error {
-	switch {
-	case c.attempt != nil && tx.byToken[c.Claims.ID] == nil:
-		return ErrAttemptEnded
-	case c.attempt == nil && tx.accountOf(c.Claims.ID).revoked:
-		return leads.ErrRevoked
-	case tx.closing:
-		return ErrClosing
-	}
-	return nil
 }
 
 // Access is the standing that a call needs in the team that it names.
@@ -149,14 +81,14 @@ func (s *Supervisor) Begin(ctx context.Context, caller Caller, teamID string, ac
 		resumed = &a.changed
 	}
 	err := s.await(ctx, resumed, func(tx *txn) (bool, error) {
-		err := tx.check(caller)
+		err := tx.checkStanding(caller)
 		if err != nil || caller.attempt != nil && caller.attempt.state() == paused {
 			return false, err
 		}
 		if caller.attempt != nil {
 			tx.markRunning(caller.attempt)
 		}
-		c.team, err = tx.reach(caller, strings.TrimSpace(teamID), access)
+		c.team, err = tx.teamFor(caller, strings.TrimSpace(teamID), access)
 		return true, err
 	})
 	if err != nil {
@@ -165,7 +97,8 @@ func (s *Supervisor) Begin(ctx context.Context, caller Caller, teamID string, ac
 	return c, nil
 }
 
-func (tx *txn) reach(c Caller, id string, access Access) (*team, error) {
+// teamFor returns the team that c means by id, if c has that access to it.
+func (tx *txn) teamFor(c Caller, id string, access Access) (*team, error) {
 	var own *team
 	if c.attempt != nil {
 		own = c.attempt.member.team
@@ -193,19 +126,6 @@ func (tx *txn) reach(c Caller, id string, access Access) (*team, error) {
 	return nil, fmt.Errorf("you have no team %.80q: team_list shows your teams", id)
 }
 
-// leads reports whether c leads t or a team above it.
-func (c Caller) leads(t *team) bool {
-	if c.attempt == nil {
-		return c.operator || t.account.Lead == c.Claims.ID
-	}
-	for above := range t.lineage() {
-		if above.lead == c.attempt.member {
-			return true
-		}
-	}
-	return false
-}
-
 // TeamID returns the team that the call concerns, or "".
 func (c *Call) TeamID() string {
 	if c.team == nil {
@@ -223,7 +143,7 @@ func change[T any](ctx context.Context, c *Call, do func(*txn) (T, error)) (T, e
 		return result, fmt.Errorf("nothing was done: %w", err)
 	}
 	commit, err := c.s.transact(func(tx *txn) (err error) {
-		if err = tx.check(c.caller); err != nil {
+		if err = tx.checkStanding(c.caller); err != nil {
 			return err
 		}
 		result, err = do(tx)
@@ -248,23 +168,4 @@ func change[T any](ctx context.Context, c *Call, do func(*txn) (T, error)) (T, e
 func (c *Call) StoreReceipt(receipt store.Receipt) {
 	defer c.s.pace(c.caller.quota, len(receipt.Result))()
 	c.s.opts.Store.Write(receipt)
-}
-
-// pace is Store.Pace for a write that must be made, even if its sender has hung up or the daemon is stopping.
-func (s *Supervisor) pace(q *store.Quota, size int) (queued func()) {
-	queued, _ = s.opts.Store.Pace(s.lifetime, q, size)
-	return queued
-}
-
-// awaitStored waits until all that has happened in t's tree is on disk, so that the
-// store can be read in place of memory.
-func (s *Supervisor) awaitStored(ctx context.Context, t *team) error {
-	return s.opts.Store.Wait(ctx, s.lastCommit(t))
-}
-
-// lastCommit returns the place of the last change in t's tree.
-func (s *Supervisor) lastCommit(t *team) store.Commit {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return t.root.commit
 }

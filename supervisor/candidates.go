@@ -15,15 +15,17 @@ import (
 // side by side, each in a workspace of its own. One that is over waits, finished, for the
 // others. Then they all end in one commit, so no restart finds the choice half made.
 
-// variedTemperature is the least that a candidate gets if an earlier one has the same model.
+// variedTemperature is the least that a candidate gets if an earlier one has the same model and agent.
 const variedTemperature = 0.8
 
 var outdone = ending.Failure(ending.Terminated, "another candidate passed first")
 
+// lineup is the models and the agents that candidates take in turn. With none, they have their teammate's.
+type lineup struct{ models, agents []string }
+
 // assignWork queues the attempts at a task, one for each candidate, and returns the first.
-// Candidates take models in turn, if there are any.
 func (tx *txn) assignWork(
-	newAttempt func() *attempt, check taskboard.Check, models []string, task, sender string,
+	newAttempt func() *attempt, check taskboard.Check, turns lineup, task, sender string,
 ) *attempt {
 	all := make([]*attempt, checks.Candidates(check))
 	for i := range all {
@@ -33,10 +35,13 @@ func (tx *txn) assignWork(
 		if len(all) > 1 {
 			a.candidates = all
 			a.FirstCandidate = a.member.Messages + 1 - i
-			a.Varied = i >= max(len(models), 1)
+			a.Varied = i >= max(len(turns.models), len(turns.agents), 1)
 		}
-		if len(all) > 1 && len(models) > 0 {
-			a.CandidateModel = models[i%len(models)]
+		if len(all) > 1 && len(turns.models) > 0 {
+			a.CandidateModel = turns.models[i%len(turns.models)]
+		}
+		if len(all) > 1 && len(turns.agents) > 0 && a.member.Agent != "" {
+			a.CandidateAgent = turns.agents[i%len(turns.agents)]
 		}
 		tx.assign(a, strings.TrimSuffix(task+"\n\n"+checks.Approach(i), "\n\n"), sender)
 	}

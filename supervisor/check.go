@@ -97,7 +97,10 @@ func (s *Supervisor) findBaseline(ctx context.Context, a *attempt) error {
 	if err != nil {
 		return err
 	}
-	files := quoteMentioned(ctx, a, task+"\n"+baseline.Output)
+	var files string
+	if a.grant.Allows("file_read", "read") || changes.RunsCommands(a.grant) {
+		files = checks.QuoteMentioned(ctx, a.try.workspace.Tree().Workspace(), task+"\n"+baseline.Output)
+	}
 	s.apply(func(tx *txn) {
 		a.Baseline, a.Since = baseline, since
 		task += "\n\n" + checks.Brief(a.Check, *baseline, files)
@@ -168,7 +171,7 @@ func (tx *txn) spawnCheck(a *attempt, checker *checks.Checker) {
 func (s *Supervisor) judge(
 	ctx context.Context, a *attempt, checker *checks.Checker, patch changes.Ref,
 ) (taskboard.Verdict, error) {
-	if err := s.opts.Store.WaitThroughFaults(ctx, s.opts.Store.LastCommit()); err != nil {
+	if err := s.awaitDisk(ctx); err != nil {
 		return taskboard.Verdict{}, err
 	}
 	work, err := s.changes.Contents(ctx, patch, a.Since)

@@ -14,7 +14,7 @@ import (
 	"navrad/internal/protocol/assignment"
 	"navrad/internal/store"
 	"navrad/sandbox"
-	"navrad/supervisor"
+	"navrad/supervisor/patchview"
 	"navrad/supervisor/runs"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
@@ -164,12 +164,18 @@ func TestHowATryEndedDecidesWhatItsVerdictMeans(t *testing.T) {
 		end         func(*agent)
 		want        string
 	}{
-		"out of calls, with a fix":      {"three", "three", unfinished("max_iterations"), "done: passed after 1, from failed"},
-		"out of calls, and it was fine": {"one", "one!", unfinished("max_iterations"), "failed max_iterations: passed after 1, from passed"},
-		"out of calls, with no fix":     {"three", "four", unfinished("max_iterations"), "failed max_iterations: failed after 1, from failed"},
-		"giving up is not retried":      {"three", "four", givesUp, "failed gave_up: failed after 1, from failed"},
-		"giving up is no success":       {"three", "three", givesUp, "failed gave_up: passed after 1, from failed"},
-		"stopped in its check":          {"three", "three", terminatedInCheck, "failed terminated:  after 0, from failed"},
+		"out of calls, with a fix": {
+			"three", "three", unfinished("max_iterations"), "done: passed after 1, from failed",
+		},
+		"out of calls, and it was fine": {
+			"one", "one!", unfinished("max_iterations"), "failed max_iterations: passed after 1, from passed",
+		},
+		"out of calls, with no fix": {
+			"three", "four", unfinished("max_iterations"), "failed max_iterations: failed after 1, from failed",
+		},
+		"giving up is not retried": {"three", "four", givesUp, "failed gave_up: failed after 1, from failed"},
+		"giving up is no success":  {"three", "three", givesUp, "failed gave_up: passed after 1, from failed"},
+		"stopped in its check":     {"three", "three", terminatedInCheck, "failed terminated:  after 0, from failed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withChecks(t, settings{}, func(t *testing.T, r *rig, team string, _ *atomic.Int32) {
@@ -261,11 +267,12 @@ func TestEachMessageIsJudgedFromTheLastPatchThatWasNotInQuestion(t *testing.T) {
 		equal(t, checked(func(a *agent) { a.writeFile("tests/want", "two"); idle(a) }), "tests_changed after 1, from failed")
 
 		unchecked("notes.txt", "an explanation")
-		diff, err := r.lead.call(team).Diff(t.Context(), store.PatchQuery{Teammate: "dev"}, supervisor.DiffView{})
+		diff, err := r.lead.call(team).Diff(t.Context(), store.PatchQuery{Teammate: "dev"}, patchview.Filter{})
 		must(t, err)
 		contains(t, diff.Unfinished, "have passed none since")
 		equal(t, checked(idle), "tests_changed after 1, from failed")
-		equal(t, checked(func(a *agent) { a.writeFile("tests/want", "three"); a.hand("three") }), "passed after 1, from failed")
+		equal(t, checked(func(a *agent) { a.writeFile("tests/want", "three"); a.hand("three") }),
+			"passed after 1, from failed")
 		equal(t, checked(idle), "failed after 1, from passed")
 		contains(t, r.lead.diff(team, store.PatchQuery{Teammate: "dev", Attempt: 2}), "+two")
 	})
@@ -355,7 +362,7 @@ func TestARunsCheckJudgesTheCombinedWorkAndGivesAFailureBack(t *testing.T) {
 				ended := r.lead.run(run)
 				equal(t, fmt.Sprint(ended.Status, " ", verdictOf(ended.Check)), want)
 
-				diff, err := r.lead.call(team).Diff(t.Context(), store.PatchQuery{}, supervisor.DiffView{})
+				diff, err := r.lead.call(team).Diff(t.Context(), store.PatchQuery{}, patchview.Filter{})
 				must(t, err)
 				contains(t, diff.Diff, "+from the task")
 				equal(t, strings.Contains(diff.Diff, "+three"), ended.Check.Passed())

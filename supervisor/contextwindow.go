@@ -9,6 +9,7 @@ import (
 	"navrad/internal/model"
 	"navrad/internal/protocol/chat"
 	"navrad/internal/protocol/limits"
+	"navrad/supervisor/memberspec"
 	"navrad/supervisor/teamrun"
 )
 
@@ -31,7 +32,7 @@ func (w worker) MaxPrompt(ctx context.Context, prompt teamrun.Text) int {
 	var need model.Need
 	w.s.apply(func(*txn) { need = m.modelNeed(prompt.Body) })
 	if !m.traits().CallsModel {
-		need.Among = appendNeeds(nil, m.MemberSpec)
+		need.Among = memberspec.AppendNeeds(nil, m.MemberSpec)
 	}
 	if prompt.Label.Confidentiality > ifc.Public {
 		need.Locality = config.Local

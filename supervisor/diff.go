@@ -3,66 +3,19 @@ package supervisor
 import (
 	"context"
 	"fmt"
-	"path"
-	"slices"
-	"strings"
-
-	"github.com/bmatcuk/doublestar/v4"
 
 	"navrad/ifc"
 	"navrad/internal/protocol/limits"
 	"navrad/internal/store"
-	"navrad/internal/workspace/patch"
 	"navrad/internal/workspace/worktree"
 	"navrad/supervisor/api"
 	"navrad/supervisor/changes"
+	"navrad/supervisor/patchview"
 	"navrad/supervisor/taskboard"
 )
 
-// DiffView is how much of a patch to show. The zero value is all of it.
-type DiffView struct {
-	Stat  bool     // only the files, with their counts
-	Paths []string // only these files, folders or globs
-}
-
-// apply cuts diff down to v. It reports whether all of the patch's text is left.
-func (v DiffView) apply(diff *api.Diff) (whole bool, err error) {
-	all := len(diff.Files)
-	for _, pattern := range v.Paths {
-		chosen := func(f patch.File) bool { return inPaths(f, pattern) }
-		if !slices.ContainsFunc(diff.Files, chosen) {
-			return false, fmt.Errorf("the patch changes no file at %.200q: "+
-				"give a file, a folder or a glob below the workspace's top; stat lists the files", pattern)
-		}
-	}
-	if len(v.Paths) > 0 {
-		diff.Files = slices.DeleteFunc(diff.Files, func(f patch.File) bool { return !inPaths(f, v.Paths...) })
-		diff.Diff, _, err = patch.Split(diff.Diff, func(name string) bool {
-			return inPaths(patch.File{Path: name}, v.Paths...)
-		})
-	}
-	if len(diff.Files) < all {
-		diff.Notes = append(diff.Notes, fmt.Sprintf("this is %d of the patch's %d files", len(diff.Files), all))
-	}
-	if v.Stat {
-		diff.Diff = ""
-	}
-	return !v.Stat && len(diff.Files) == all, err
-}
-
-// inPaths reports whether f is or was a file that any of patterns names, or in a folder that one does.
-func inPaths(f patch.File, patterns ...string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		pattern = path.Clean(pattern)
-		matches := func(name string) bool {
-			return strings.HasPrefix(name+"/", pattern+"/") || doublestar.MatchUnvalidated(pattern, name)
-		}
-		return pattern == "." || matches(f.Path) || f.From != "" && matches(f.From)
-	})
-}
-
 // Diff returns the changes of a teammate, of a task, or of the team's latest run. Access: LeadsOnly.
-func (c *Call) Diff(ctx context.Context, q store.PatchQuery, view DiffView) (api.Diff, error) {
+func (c *Call) Diff(ctx context.Context, q store.PatchQuery, filter patchview.Filter) (api.Diff, error) {
 	t := c.team
 	q.Of = t.id
 	asked := q
@@ -101,7 +54,7 @@ func (c *Call) Diff(ctx context.Context, q store.PatchQuery, view DiffView) (api
 	if err != nil {
 		return api.Diff{}, err
 	}
-	whole, err := view.apply(&diff)
+	whole, err := filter.Apply(&diff)
 	if err != nil {
 		return api.Diff{}, err
 	}

@@ -12,9 +12,9 @@ import (
 // openEgress returns the way out for the commands of a try that a is about to begin or resume.
 // It is nil unless the teammate's image lists hosts. txn.taint keeps it up with the label.
 func (s *Supervisor) openEgress(a *attempt, settings *Settings) *egress.Pass {
-	m := a.member
+	m, image := a.member, a.image(settings)
 	return s.opts.Egress.Open(egress.Grant{
-		Hosts: settings.Config.Images[m.Image].AgentEgress, Key: config.ImageKey(m.Image, "agent_egress"),
+		Hosts: settings.Config.Images[image].AgentEgress, Key: config.ImageKey(image, "agent_egress"),
 		Team: a.Token.Team, Actor: a.Token.Subject, Holds: m.holds(),
 		BeforeFetch: func(ctx context.Context) error { return s.distrust(ctx, m) },
 	})

@@ -50,7 +50,7 @@ func (c *Call) Exec(ctx context.Context, command sandbox.Command) (sandbox.Outco
 		alive = a.try.alive
 		command.Egress = a.try.egress.Egress()
 		isolation := a.try.settings.Driver.Isolation()
-		return box != nil, cmp.Or(tx.check(c.caller), sandboxes.MayRunCommands(a.member.holds(), isolation))
+		return box != nil, cmp.Or(tx.checkStanding(c.caller), sandboxes.MayRunCommands(a.member.holds(), isolation))
 	})
 	if err != nil {
 		return sandbox.Outcome{}, err

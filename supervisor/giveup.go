@@ -15,7 +15,8 @@ const giveUpTool = "team_give_up"
 // offerGivingUp adds giveUpTool to the grant of an attempt that has a check, or has been sent
 // back, so that it has an honest way out whatever its teammate's tools.
 func (a *attempt) offerGivingUp() {
-	if (a.hasCheck() || a.Failures > 0 || a.Rebase) && !a.grant.Allows(giveUpTool, "") && a.member.team.authority().Allows(giveUpTool, "") {
+	needsIt := a.hasCheck() || a.Failures > 0 || a.Rebase
+	if needsIt && !a.grant.Allows(giveUpTool, "") && a.member.team.authority().Allows(giveUpTool, "") {
 		a.grant.Tools = append(slices.Clip(a.grant.Tools), giveUpTool)
 	}
 }

@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"navrad/supervisor/ending"
-
 	"go.uber.org/zap"
 
 	"navrad/internal/config"
@@ -16,6 +14,7 @@ import (
 	"navrad/internal/metrics"
 	"navrad/internal/store"
 	"navrad/sandbox/inprocess"
+	"navrad/supervisor/ending"
 	"navrad/supervisor/runs"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
@@ -35,7 +34,7 @@ func bareCall(tb testing.TB, n int) *Call {
 	}
 	s.settings.Store(&Settings{Config: &config.Config{}, Driver: inprocess.New(nil, "", "")})
 	s.apply(func(tx *txn) {
-		t := tx.link(store.Team{ID: 1, Lead: lead, CreatedAt: tx.now, Budget: config.Allowance{TimeoutSecs: 3600}}, nil)
+		t := tx.linkTeam(store.Team{ID: 1, Lead: lead, CreatedAt: tx.now, Budget: config.Allowance{TimeoutSecs: 3600}}, nil)
 		tx.save(t, &t.Team)
 		for i := range n {
 			tx.addMember(t, store.MemberSpec{Settings: teammate.Settings{Name: strconv.Itoa(i)}}, t.Origin, "")
@@ -70,7 +69,8 @@ func TestWorkingCountsTheMembersWhoHaveAnAttempt(t *testing.T) {
 			t.Errorf("%d are working, want %d", got, want)
 		}
 	}
-	check(t, second(c.Message(ctx, everyone, "one", taskboard.Check{})), second(c.Message(ctx, "0", "two", taskboard.Check{})))
+	check(t, second(c.Message(ctx, everyone, "one", taskboard.Check{})),
+		second(c.Message(ctx, "0", "two", taskboard.Check{})))
 	expect(3)
 	c.finish("0")
 	expect(3)
@@ -176,7 +176,8 @@ func saveAmongTasks(b *testing.B, n int) func() {
 	state.Tasks = state.Tasks[n-1:]
 	return func() {
 		state.Tasks[0].Claims++
-		check(b, rs.Amend(b.Context(), teamrun.Change{State: state, Places: []int{n - 1}}), c.s.awaitStored(b.Context(), c.team))
+		check(b, rs.Amend(b.Context(), teamrun.Change{State: state, Places: []int{n - 1}}),
+			c.s.awaitStored(b.Context(), c.team))
 	}
 }
 
@@ -200,7 +201,7 @@ func statusAmongSubteams(b *testing.B, n int) func() {
 	c := bareCall(b, 1)
 	c.s.apply(func(tx *txn) {
 		for i := range n {
-			tx.link(store.Team{ID: i + 2}, c.team.members[0]).ClosedAt = tx.now
+			tx.linkTeam(store.Team{ID: i + 2}, c.team.members[0]).ClosedAt = tx.now
 		}
 	})
 	return func() { c.Status(b.Context()) }

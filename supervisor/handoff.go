@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"navrad/supervisor/ending"
-
 	"navrad/internal/protocol/limits"
 	"navrad/supervisor/api"
+	"navrad/supervisor/ending"
 	"navrad/supervisor/teamrun"
 )
 
@@ -29,9 +28,9 @@ func (c *Call) Handoff(ctx context.Context, target, task string) (api.Handoff, e
 			return api.Handoff{}, fmt.Errorf("you cannot hand off to %.80q: choose one of %q, or answer yourself",
 				target, a.member.Handoffs)
 		case r.Hops >= r.MaxHops:
-			v := ending.Failure(ending.Budget, fmt.Sprintf("the flow has made its max_hops, %d", r.MaxHops))
-			tx.stop(a, v)
-			return api.Handoff{}, v.Err()
+			e := ending.Failure(ending.Budget, fmt.Sprintf("the flow has made its max_hops, %d", r.MaxHops))
+			tx.stop(a, e)
+			return api.Handoff{}, e.Err()
 		}
 		r.Hops++
 		next := teamrun.Task{ID: target, Member: target, Text: task}
@@ -40,7 +39,7 @@ func (c *Call) Handoff(ctx context.Context, target, task string) (api.Handoff, e
 		}
 		a.Next = []teamrun.Task{next}
 		tx.save(c.team, &r.Run)
-		tx.stop(a, ending.Success(fmt.Sprintf("%s[Handed off to %s.]", a.conversation.progress.said, target)))
+		tx.stop(a, ending.Success(fmt.Sprintf("%s[Handed off to %s.]", a.conversation.Said(), target)))
 		return api.Handoff{Target: target, TaskID: next.ID}, nil
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"navrad/supervisor/changes"
 	"navrad/supervisor/checks"
 	"navrad/supervisor/ending"
+	"navrad/supervisor/memberspec"
 	"navrad/supervisor/money"
 	"navrad/supervisor/runs"
 	"navrad/supervisor/taskboard"
@@ -79,7 +80,7 @@ func (w worker) Work(ctx context.Context, job teamrun.Job) (teamrun.Result, erro
 		if err != nil {
 			return teamrun.Result{}, err
 		}
-		o, err := w.s.ended(context.WithoutCancel(ctx), id)
+		o, err := w.s.loadResult(context.WithoutCancel(ctx), id)
 		if err != nil {
 			return teamrun.Result{}, err
 		}
@@ -141,7 +142,7 @@ func (w worker) attemptJob(ctx context.Context, job teamrun.Job) (store.AttemptI
 	if err := w.follow(a, job); err != nil {
 		return store.AttemptID{}, err
 	}
-	return a.leading().AttemptID, s.opts.Store.WaitThroughFaults(s.lifetime, s.opts.Store.LastCommit())
+	return a.leading().AttemptID, s.awaitDisk(s.lifetime)
 }
 
 // takeBack stops the work of a. The cause is not passed on: it may quote another task, under another label.
@@ -183,7 +184,7 @@ func (w worker) rejoin(tx *txn, key string, job *teamrun.Job) *attempt {
 
 // finished finds an attempt that ended before its run could note it, unless it was cut off.
 func (w worker) finished(ctx context.Context, key string) (store.AttemptID, error) {
-	if err := w.s.opts.Store.WaitThroughFaults(ctx, w.s.opts.Store.LastCommit()); err != nil {
+	if err := w.s.awaitDisk(ctx); err != nil {
 		return store.AttemptID{}, err
 	}
 	past, err := w.s.opts.Store.JobAttempt(ctx, w.member.ID, key)
@@ -202,28 +203,31 @@ func (w worker) assign(tx *txn, key string, job *teamrun.Job) (*attempt, error) 
 		return nil, err
 	case m.Removed:
 		return nil, errors.New("the teammate has been removed")
+	case job.Task.Writes && !changes.Writes(m.Grant()):
+		return nil, errors.New("the task asks to change files, and its teammate may not: " +
+			"give the operations write and edit to that teammate, or in a flow to the task that generated this one")
 	case job.Prompt.Label.Confidentiality > m.maxLabel():
 		return nil, fmt.Errorf("the teammate has locality remote, and its task is labelled %s: "+
 			"use one with locality local or auto", job.Prompt.Label.Confidentiality)
 	}
 	if job.Task.Command != "" {
 		// A run of an embedder's own making has passed through no other door.
-		if err := errors.Join(checks.Validate(job.Task.Check), canBeChecked(m.MemberSpec)); err != nil {
+		if err := errors.Join(checks.Validate(job.Task.Check), memberspec.CanBeChecked(m.MemberSpec)); err != nil {
 			return nil, fmt.Errorf("the teammate cannot be given the task's check: %w", err)
 		}
 	}
 	prompt := job.Prompt
 	check := job.Task.Check
-	var models []string
+	var turns lineup
 	var baseline *taskboard.Verdict
 	if w.run != nil && !job.TakesNotes {
-		check, baseline = w.run.CheckOf(job.Task, canBeChecked(m.MemberSpec) == nil)
+		check, baseline = w.run.CheckOf(job.Task, memberspec.CanBeChecked(m.MemberSpec) == nil)
 		prompt = withRunBrief(w.run, m, job, check, baseline)
-		models = w.run.Models
+		turns = lineup{w.run.Models, w.run.Agents}
 	}
 	newAttempt := func() *attempt { return w.newAttempt(key, job, prompt.Label, baseline) }
 	// Or a long plan would start a sandbox for each task, only to refuse its first call.
-	if err := tx.canAfford(newAttempt(), models, prompt.Body); err != nil {
+	if err := tx.canAfford(newAttempt(), turns.models, prompt.Body); err != nil {
 		return nil, ending.Failure(ending.Budget, err.Error()).Err()
 	}
 	// A restart with other models may have changed the parts that notes are taken on.
@@ -237,7 +241,7 @@ func (w worker) assign(tx *txn, key string, job *teamrun.Job) (*attempt, error) 
 	if w.run.Engine() != nil {
 		sender = w.run.Name
 	}
-	a := tx.assignWork(newAttempt, check, models, prompt.Body, sender)
+	a := tx.assignWork(newAttempt, check, turns, prompt.Body, sender)
 	if w.run.Engine() != nil {
 		m.team.jobs[job.Task.ID] = a
 	}

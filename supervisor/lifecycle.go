@@ -93,7 +93,9 @@ func failedToStart(err error) ending.Ending {
 
 // awaitOutcome returns when the work is over, its token has died or the daemon is stopping.
 func (s *Supervisor) awaitOutcome(a *attempt, t *try) executor.Outcome {
+	var outside bool
 	s.apply(func(tx *txn) {
+		outside = a.agent() != ""
 		tx.markRunning(a)
 		a.changed.notify() // a command may be waiting for the sandbox
 	})
@@ -109,7 +111,16 @@ func (s *Supervisor) awaitOutcome(a *attempt, t *try) executor.Outcome {
 			}
 		})
 	}
-	return t.Wait(ctx)
+	outcome := t.Wait(ctx)
+
+	// navra-agent's workspace is measured after each command, but navrad sees none of an outside agent's.
+	if outside && outcome.Exited && t.workspace != nil {
+		if end, tooLarge := t.workspace.CheckSize(ctx); tooLarge {
+			end.Answer = outcome.Ending.Answer
+			s.apply(func(tx *txn) { tx.stop(a, end) })
+		}
+	}
+	return outcome
 }
 
 // decideEnding stops a, unless something has already. It reports false if the try is
@@ -207,5 +218,5 @@ func (s *Supervisor) leaveTry(a *attempt, t *try) {
 // awaitModelCalls returns once a has no model call in flight: one that was cut short
 // still has tokens and text to record.
 func (s *Supervisor) awaitModelCalls(a *attempt) {
-	_ = s.await(context.Background(), &a.changed, func(*txn) (bool, error) { return !a.conversation.busy(), nil })
+	_ = s.await(context.Background(), &a.changed, func(*txn) (bool, error) { return !a.modelCalls.busy(), nil })
 }

@@ -11,6 +11,7 @@ import (
 	"navrad/internal/protocol/limits"
 	"navrad/internal/store"
 	"navrad/supervisor/api"
+	"navrad/supervisor/steering"
 	"navrad/supervisor/teamrun"
 )
 
@@ -147,7 +148,10 @@ func (c *Call) Inbox(ctx context.Context, after *int) (api.Inbox, error) {
 			tx.write(t, store.Cursor{Team: t.ID, Reader: reader, Mail: true, Seq: inbox.Next})
 		}
 		if a := c.caller.attempt; a != nil && a.member.team == t {
-			tx.markMailFetched(a, from, inbox.Next)
+			fetched := steering.MarkFetched(a.Steers, from, inbox.Next)
+			if fetched {
+				tx.save(t, &a.Attempt)
+			}
 		}
 		return inbox, nil
 	})

@@ -18,20 +18,18 @@ import (
 	"navrad/sandbox"
 	"navrad/supervisor/api"
 	"navrad/supervisor/changes"
-	"navrad/supervisor/checks"
 	"navrad/supervisor/ending"
 	"navrad/supervisor/executor"
-	"navrad/supervisor/taskboard"
+	"navrad/supervisor/memberspec"
 	"navrad/supervisor/teamrun"
 	"navrad/token"
 )
 
 const (
-	auto     = "auto"           // as a model or a locality
+	auto     = memberspec.Auto  // as a model or a locality
 	everyone = teamrun.Everyone // as a recipient
 	leadName = teamrun.Lead     // as an author or a recipient
 
-	maxBacklog      = 10_000 // messages waiting for one teammate
 	maxInstructions = 64 << 10
 )
 
@@ -44,7 +42,7 @@ func (c *Call) Add(ctx context.Context, spec store.MemberSpec, notes []string) (
 	if err := c.s.checkMember(ctx, &spec, c.Authority(), t.lead, t.Project); err != nil {
 		return api.MemberInfo{}, err
 	}
-	notes = append(notes, c.s.memberNotes(spec)...)
+	notes = append(notes, memberNotes(spec)...)
 	return change(ctx, c, func(tx *txn) (api.MemberInfo, error) {
 		for _, name := range spec.WorkspaceFrom {
 			if _, err := t.author(name, 0, c.Reader); err != nil {
@@ -67,7 +65,7 @@ func (tx *txn) add(t *team, spec store.MemberSpec, label ifc.Label, actor string
 	err := errors.Join(checkLocality(spec, label.Join(t.Origin)),
 		t.checkRoomFor(1), t.run.CheckMembership())
 	if err == nil && t.costLeft() != nil {
-		err = checkPrices(tx.live().Models, []store.MemberSpec{spec})
+		err = memberspec.CheckPrices(tx.live().Models, []store.MemberSpec{spec})
 	}
 	if err != nil {
 		return err
@@ -148,6 +146,10 @@ func (s *Supervisor) checkMember(
 	if err := s.checkWorkspace(want, p); err != nil {
 		return err
 	}
+	narrowForAgent(want, want.Agent)
+	if err := s.live().checkAgents(*want, want.Agent); err != nil {
+		return err
+	}
 
 	s.live().Models.Refresh(ctx)
 	choice, err := s.live().Models.Choose(model.Need{
@@ -169,21 +171,21 @@ func (s *Supervisor) checkWorkspace(want *store.MemberSpec, p project.Project) e
 	case want.Clearance > ifc.Public && want.Locality == config.Remote:
 		return fmt.Errorf("a teammate with locality remote cannot hold files labelled %s: "+
 			"omit clearance, or use locality local or auto", want.Clearance)
-	case want.Image != "" && canBeChecked(*want) != nil:
+	case want.Image != "" && memberspec.CanBeChecked(*want) != nil:
 		return errors.New(
 			"an image is where commands and checks run: grant the operation exec and the tool exec_run, or omit image")
 	case want.Image != "":
 		_, err := s.live().image(want.Image)
 		return err
 	case commands:
-		want.Image = s.defaultImage(p)
+		want.Image = cmp.Or(s.defaultImage(p), s.live().Config.Agents[want.Agent].Image)
 		return s.checkProjectImage(p)
 	}
 	return nil
 }
 
 // memberNotes are what a lead should know of a checked spec.
-func (s *Supervisor) memberNotes(spec store.MemberSpec) (notes []string) {
+func memberNotes(spec store.MemberSpec) (notes []string) {
 	if spec.UnknownModel != "" {
 		notes = append(notes, fallbackNote(spec.UnknownModel)+"; models_list shows the real ones")
 	}
@@ -229,65 +231,4 @@ func (c *Call) Remove(ctx context.Context, name string) (api.Removal, error) {
 		tx.emit(t, event("teammate.removed", c.caller.Claims.Subject, m.Name, ""))
 		return removal, nil
 	})
-}
-
-// Message gives a task to one teammate, or with "*" to all of them or none. A
-// busy teammate takes it next. Access: LeadsOnly.
-func (c *Call) Message(ctx context.Context, to, text string, check taskboard.Check) (api.Delivery, error) {
-	full, _ := c.withProject(check, c.team.Project, takesProjectCheck(c.team.Project, c.team.lead))
-	err := errors.Join(limits.Size("message", text, limits.MaxText), checks.Validate(full))
-	switch {
-	case strings.TrimSpace(text) == "":
-		err = errors.New("message is empty: say what the teammate should do")
-	case err == nil && full.Command != "":
-		err = c.mayCheck()
-	}
-	if err != nil {
-		return api.Delivery{}, err
-	}
-	return change(ctx, c, func(tx *txn) (api.Delivery, error) { return tx.message(c, to, text, check) })
-}
-
-func (tx *txn) message(c *Call, to, text string, check taskboard.Check) (api.Delivery, error) {
-	t := c.team
-	label := tx.writerLabel(c)
-	if err := t.accepting(tx.now); err != nil {
-		return api.Delivery{}, err
-	}
-	recipients := t.members
-	if to != everyone || len(recipients) == 0 {
-		m, err := t.member(to, c.Reader)
-		if err != nil {
-			return api.Delivery{}, err
-		}
-		recipients = []*member{m}
-	}
-	shown := shownNames(recipients, c.Reader)
-	for i, m := range recipients {
-		if label.Confidentiality > m.maxLabel() {
-			return api.Delivery{}, errRemote(shown[i], label)
-		} else if len(m.attempts) >= maxBacklog {
-			return api.Delivery{}, fmt.Errorf("%q has the limit of %d messages waiting: let it catch up",
-				shown[i], maxBacklog)
-		}
-		if err := canBeChecked(m.MemberSpec); err != nil && asksForCheck(check) {
-			return api.Delivery{}, fmt.Errorf("%q cannot be given a check: %w", shown[i], err)
-		}
-	}
-	delivery := api.Delivery{Recipients: shown}
-	for i, m := range recipients {
-		byDefault := takesProjectCheck(t.Project, t.lead) && canBeChecked(m.MemberSpec) == nil
-		own, note := c.withProject(check, t.Project, byDefault)
-		if note != "" && delivery.Note == "" && c.Reader.Admit(t.Origin) {
-			delivery.Note = note
-		}
-		tx.assignWork(func() *attempt { return m.newAttempt(label) }, own, nil, text, c.caller.Claims.Subject)
-		if m.Paused {
-			delivery.Paused = append(delivery.Paused, shown[i])
-		}
-		if m.current().conversation.asking > 0 {
-			delivery.Note = "this is a new task, and does not answer the open question: to do that, set steer"
-		}
-	}
-	return delivery, nil
 }

@@ -126,7 +126,7 @@ func (s *Supervisor) mergeAttempt(ctx context.Context, a *attempt) error {
 // submissionOf returns nil if a has nothing to merge, or may not merge it.
 func (q *runQueue) submissionOf(ctx context.Context, a *attempt, task taskboard.Task) (*submission, error) {
 	s := q.s
-	if err := errors.Join(q.open(ctx), s.opts.Store.WaitThroughFaults(ctx, s.opts.Store.LastCommit())); err != nil {
+	if err := errors.Join(q.open(ctx), s.awaitDisk(ctx)); err != nil {
 		return nil, err
 	}
 	sub := &submission{queue: q}

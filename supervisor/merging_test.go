@@ -404,7 +404,8 @@ func TestThroughRestartsEveryTaskIsMergedOnceOrSaysWhyNot(t *testing.T) {
 				if !flow.Status.Ended() && turn < 1000 {
 					continue
 				}
-				equal(t, fmt.Sprint(flow.Status, " ", flow.Check.Status, " ", strings.Count(unmerged(flow), "check_failed")), "partial passed 2")
+				equal(t, fmt.Sprint(flow.Status, " ", flow.Check.Status, " ", strings.Count(unmerged(flow), "check_failed")),
+					"partial passed 2")
 				diff := r.patchOf(store.PatchQuery{Of: run})
 				for _, task := range flow.Nodes {
 					equal(t, strings.Count(diff.Diff, "\n+"+task.ID+"\n") == 1, task.Merged)

@@ -3,11 +3,8 @@ package supervisor
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,35 +13,54 @@ import (
 	"navrad/internal/protocol/chat"
 	"navrad/internal/store"
 	"navrad/supervisor/budget"
+	"navrad/supervisor/conversation"
 	"navrad/supervisor/ending"
-	"navrad/supervisor/money"
 	"navrad/supervisor/outage"
 )
 
 // minWindowLeft is the least room for a reply that makes a call worth sending.
 const minWindowLeft = 64
 
-// modelCall is one request on its way through the gateway. It is admitted, sent and settled,
-// and all that again if it is to wait for its server: see modelwait.go.
+// maxCallsInFlight is how many model calls one attempt may have at once. Further ones wait. Each
+// that is sent beside another needs a slot too, which stands for one request at a model's server.
+const maxCallsInFlight = 8
+
+// modelCalls is what an attempt's calls have in common, apart from their conversation.
+type modelCalls struct {
+	model    *model.Model
+	noModel  error          // why it has none, if it was adopted
+	taskKind string         // for the model's statistics
+	inFlight []*modelCall   // also those that wait for a slot or for tokens
+	awaited  *outage.Server // that it waits for, or last did
+
+	thenYield bool // its teammate began to wait for others while some were in flight
+}
+
+// busy reports whether a call is under way.
+func (calls *modelCalls) busy() bool { return len(calls.inFlight) > 0 }
+
+// modelCall is one request on its way through the gateway. It is admitted (modeladmit.go), and sent
+// and settled (modelsend.go), and all that again if it is to wait for its server (modelwait.go).
 type modelCall struct {
 	caller      Caller
 	attempt     *attempt
-	asked       []chat.Message // as the agent sent them
-	request     chat.Request   // with the model's reasoning, and the attempt's steers
-	estimate    int            // of its prompt, in tokens
+	asked       *conversation.Request // what the agent sent
+	request     chat.Request          // with the model's reasoning, and the attempt's steers
+	estimate    int                   // of its prompt, in tokens
 	reservation *budget.Reservation
 	turn        *outage.Call
 	failures    int // after which it waited
 
 	// These are first set by admit.
-	askedAt    time.Time      // when it joined its conversation
-	unrecorded []chat.Message // of the request, what the transcript lacks
-	newBytes   int            // the size of that
-	steers     int            // how many of the attempt's are in the request
-	model      *model.Model
-	alive      context.Context // ends when the caller's token dies
-	probing    bool            // other calls wait to hear how it goes
-	pending    chat.Usage      // what a crash would leave to be charged
+	askedAt  time.Time // when it joined its conversation
+	keptBack bool      // by its server's outage
+	sending  bool      // it counts against the slots
+	newBytes int       // of the request, what the transcript lacks
+	steers   int       // how many of the attempt's are in the request
+	model    *model.Model
+	alive    context.Context // ends when the caller's token dies
+	probing  bool            // other calls wait to hear how it goes
+	pending  chat.Usage      // what a crash would leave to be charged
 
 	// These are set by send, outside the lock.
 	sentAt   atomic.Pointer[time.Time] // when it got its turn at the model
@@ -57,10 +73,10 @@ type modelCall struct {
 
 func newModelCall(caller Caller, req chat.Request) *modelCall {
 	a, asked := caller.attempt, req.Messages
-	req.Messages = a.conversation.reasoning.Restore(asked)
+	req.Messages = a.conversation.Reasoning.Restore(asked)
 	return &modelCall{
-		caller: caller, attempt: a, asked: asked, request: req, estimate: req.Estimate(),
-		reservation: budget.NewReservation(&a.conversation.spender, req, a.changed.notify),
+		caller: caller, attempt: a, asked: conversation.NewRequest(asked, req), request: req, estimate: req.Estimate(),
+		reservation: budget.NewReservation(a.conversation.Spender(), req, a.changed.notify),
 		turn:        outage.NewCall(a.changed.notify),
 	}
 }
@@ -68,9 +84,9 @@ func newModelCall(caller Caller, req chat.Request) *modelCall {
 // setMessages changes what the call is to send.
 func (c *modelCall) setMessages(tx *txn, messages []chat.Message) {
 	a := c.attempt
-	c.request.Messages = a.conversation.reasoning.Restore(messages)
+	c.request.Messages = a.conversation.Reasoning.Restore(messages)
 	tx.ledger.LeaveLine(c.reservation)
-	c.reservation = budget.NewReservation(&a.conversation.spender, c.request, a.changed.notify)
+	c.reservation = budget.NewReservation(a.conversation.SpenderOf(c.asked), c.request, a.changed.notify)
 	c.estimate = c.request.Estimate()
 }
 
@@ -115,6 +131,22 @@ func (s *Supervisor) Complete(
 	}
 }
 
+// PinnedModel is the model that a caller's requests go to.
+type PinnedModel struct {
+	Name        string // "" if it has none, as a lead has not
+	ContextSize int    // 0 if unknown
+}
+
+// ModelOf returns the model that caller's next request would go to, unless a label moves it.
+func (s *Supervisor) ModelOf(caller Caller) (pinned PinnedModel) {
+	s.apply(func(*txn) {
+		if a := caller.attempt; a != nil && a.modelCalls.model != nil {
+			pinned = PinnedModel{Name: a.modelCalls.model.Name, ContextSize: a.modelCalls.model.ContextSize}
+		}
+	})
+	return pinned
+}
+
 // refuse counts and audits a call that never reached a model.
 func (s *Supervisor) refuse(c Caller, why error) error {
 	s.opts.Metrics.Refusals.WithLabelValues("model").Inc()
@@ -132,121 +164,6 @@ func refusal(message string) *chat.Error {
 	return &chat.Error{Status: http.StatusForbidden, Code: chat.CodeRefused, Message: message}
 }
 
-// admit reports whether the call may go now, and refuses it if it never will.
-// It is tried again each time that the attempt changes.
-func (c *modelCall) admit(tx *txn) (bool, error) {
-	if err := c.checkCaller(tx); err != nil {
-		return false, err
-	}
-	if c.attempt.try.settingUp() || !c.join(tx.now) {
-		return false, nil
-	}
-	tx.markRunning(c.attempt)
-	if c.attempt.Interrupt {
-		return false, c.fail(tx, interrupted)
-	}
-	if c.holdIfPaused(tx) {
-		tx.ledger.LeaveLine(c.reservation)
-		return false, nil
-	}
-	// One call past the cap is allowed, for the summary.
-	if c.attempt.Calls > c.attempt.member.team.Budget.MaxIterations {
-		return false, c.fail(tx, ending.Unfinished(ending.MaxIterations))
-	}
-	c.addSteers(tx)
-	if err := c.checkLocality(tx); err != nil {
-		return false, err
-	}
-	if !c.awaitServer(tx) || !c.holdSlot(tx) {
-		tx.ledger.LeaveLine(c.reservation)
-		return false, nil
-	}
-	return c.reserve(tx)
-}
-
-// checkCaller refuses a call whose token has died, or whose attempt can have no model.
-func (c *modelCall) checkCaller(tx *txn) error {
-	conv := &c.attempt.conversation
-	err := tx.check(c.caller)
-	switch {
-	case errors.Is(err, ErrClosing):
-		return errAway
-	case err != nil:
-		return refusal(err.Error())
-	case conv.noModel != nil:
-		conv.unrecorded = c.newMessages()
-		return c.fail(tx, ending.Failure(ending.ModelError, conv.noModel.Error()))
-	}
-	return nil
-}
-
-func (c *modelCall) joined() bool { return !c.askedAt.IsZero() }
-
-// join makes the call a part of its conversation. It reports false while the attempt
-// has all the calls that it may, or is being adopted and has no model yet.
-func (c *modelCall) join(now time.Time) bool {
-	a := c.attempt
-	if c.joined() {
-		return true
-	}
-	if a.conversation.model == nil || !a.conversation.begin(c) {
-		return false
-	}
-	c.askedAt = now
-	c.unrecorded = c.newMessages()
-	c.newBytes = store.Messages(c.unrecorded).Size()
-	if a.Calls == 0 && a.job != nil && !a.job.TakesNotes {
-		a.member.overhead = max(c.reservation.MaxPrompt()-len(a.task), 0)
-	}
-	return true
-}
-
-// newMessages returns the part of the request that the transcript does not have yet.
-func (c *modelCall) newMessages() []chat.Message {
-	messages := slices.Clip(c.asked)
-	if c.attempt.Calls == 0 {
-		return messages
-	}
-	for i, m := range slices.Backward(messages) {
-		if m.Role == chat.Assistant {
-			return messages[i+1:]
-		}
-	}
-	return messages
-}
-
-// holdIfPaused reports whether the teammate is paused. If so, the attempt gives up its slot.
-func (c *modelCall) holdIfPaused(tx *txn) bool {
-	a := c.attempt
-	if a.member.Paused && a.state() != paused {
-		tx.admission.ReleaseSlot(a)
-		tx.move(a, paused)
-		c.leaveServer(tx)
-	}
-	return a.state() == paused
-}
-
-// holdSlot reports whether the attempt holds a slot, and asks for one if it has none.
-func (c *modelCall) holdSlot(tx *txn) bool {
-	a := c.attempt
-	if a.state() == waiting {
-		tx.admission.RequestSlot(a)
-	}
-	return a.state() == running
-}
-
-// checkLocality moves the attempt off a remote model once its teammate holds data that must stay local.
-func (c *modelCall) checkLocality(tx *txn) error {
-	a := c.attempt
-	if !a.conversation.model.Remote || a.member.locality() != config.Local {
-		return nil
-	}
-	if err := tx.pinModel(a); err != nil {
-		return c.fail(tx, ending.Failure(ending.ModelError, err.Error()))
-	}
-	return nil
-}
-
 // maxReply is the longest reply that the settings and the model's window allow.
 func (c *modelCall) maxReply() (int, error) {
 	m := c.model
@@ -261,10 +178,14 @@ func (c *modelCall) maxReply() (int, error) {
 	}
 	left := m.ContextSize - c.estimate
 	if left < minWindowLeft {
+		fix := "shorten it"
+		if c.attempt.agent() != "" && c.attempt.Calls == 0 {
+			fix = "that is only the agent's first, so give it a model with a larger context_size"
+		}
 		return 0, &chat.Error{
 			Status: http.StatusBadRequest, Code: chat.CodeOverflow, ContextSize: m.ContextSize,
-			Message: fmt.Sprintf("the prompt, of about %d tokens, does not fit the %d that %s serves: shorten it",
-				c.estimate, m.ContextSize, m.Name),
+			Message: fmt.Sprintf("the prompt, of about %d tokens, does not fit the %d that %s serves: %s",
+				c.estimate, m.ContextSize, m.Name, fix),
 		}
 	}
 	return min(most, left), nil
@@ -274,145 +195,6 @@ func (c *modelCall) maxReply() (int, error) {
 func (c *modelCall) fail(tx *txn, e ending.Ending) error {
 	tx.stop(c.attempt, e)
 	return refusal(cmp.Or(e.Why, e.Reason))
-}
-
-// send asks the model. It gives up when ctx, the caller's token or the daemon's lifetime ends.
-func (c *modelCall) send(ctx context.Context, s *Supervisor, emit func(model string, d chat.Delta) error) {
-	ctx, cancel := context.WithCancel(model.OnSlot(ctx, func() { c.sentAt.Store(new(time.Now())) }))
-	defer cancel()
-	defer context.AfterFunc(c.alive, cancel)()
-	defer context.AfterFunc(s.lifetime, cancel)()
-	heard := sync.OnceFunc(func() {
-		if c.probing {
-			s.apply(c.heard)
-		}
-	})
-	var relay func(chat.Delta) error
-	if emit != nil || c.probing {
-		relay = func(d chat.Delta) error {
-			heard()
-			if emit == nil {
-				return nil
-			}
-			c.streamed = true
-			return emit(c.model.Name, d)
-		}
-	}
-	req := c.reservation.Request()
-	req.Temperature = cmp.Or(c.attempt.temperature(), c.request.Temperature)
-
-	began := time.Now()
-	c.reply, c.err, c.tested = chat.Reply{}, nil, chat.Usage{}
-	if c.turn.Suspect() { // only this goroutine changes that
-		c.err = c.testServer(ctx)
-		if c.err == nil {
-			heard()
-		}
-	}
-	if c.err == nil {
-		c.reply, c.err = c.model.Complete(ctx, c.attempt.member.team.root.id, req, relay)
-	}
-	c.latency = time.Since(began) - c.reply.Queued
-	c.reply.Usage = c.reservation.Usage(c.reply, c.err)
-	if c.err != nil && s.lifetime.Err() != nil {
-		c.err = errAway
-	} else if c.err != nil && c.alive.Err() != nil {
-		c.err = refusal(ErrAttemptEnded.Error())
-	}
-}
-
-// settle accounts for a call that was sent, however it went. It reports whether to send it again.
-func (c *modelCall) settle(tx *txn) (again bool) {
-	again, end := c.judgeServer(tx)
-	cost := c.charge(tx)
-	c.noteReasoning()
-	// Of the failures that it waits out for free, only the first is worth a line.
-	if !again || c.failures == 0 || c.reply.Usage.TotalTokens > 0 {
-		c.recordTurn(tx, cost)
-		c.askedAt = tx.now
-	}
-	switch {
-	case again:
-		c.failures++
-		c.sentAt.Store(nil)
-		tx.ledger.Release(c.reservation)
-		return true
-	case end != nil:
-		c.err = c.fail(tx, *end)
-	case c.err == nil:
-		c.recordReply(tx)
-		c.stopIfExhausted(tx)
-	}
-	c.release(tx)
-	return false
-}
-
-// turnSize is about how many bytes recordTurn will store.
-func (c *modelCall) turnSize() int {
-	size := store.Messages{c.reply.Message}.Size()
-	if c.isIteration() {
-		size += c.newBytes
-	}
-	return size
-}
-
-// isIteration is false for a call that the server failed. One that the agent hung up on does count.
-func (c *modelCall) isIteration() bool { return !errors.As(c.err, new(*chat.Error)) }
-
-// recordTurn adds the call to the transcript, and to the attempt's progress.
-func (c *modelCall) recordTurn(tx *txn, cost money.Amount) {
-	a := c.attempt
-	turn := store.Turn{
-		AttemptID: a.AttemptID, At: tx.now, Model: c.model.Name, Reply: c.reply.Message, Usage: c.reply.Usage,
-		Cost: cost, LatencyMS: c.latency.Milliseconds(), QueuedMS: (tx.now.Sub(c.askedAt) - c.latency).Milliseconds(),
-	}
-	if c.err != nil {
-		turn.Error = c.err.Error()
-	}
-	if c.isIteration() {
-		a.Calls++
-		tx.save(a.member.team, &a.Attempt)
-		turn.Sent = c.unrecorded
-		c.unrecorded = nil
-	}
-	tx.write(a.member.team, turn)
-	a.conversation.progress.add(c.reply.Message)
-	a.conversation.lastFault = c.fault()
-}
-
-// fault says why the call was of no use, if it was not.
-func (c *modelCall) fault() string {
-	switch {
-	case c.err != nil:
-		return c.err.Error()
-	case c.reply.Message.Answer() == "" && !c.reply.Message.Has(chat.CallPart):
-		return "it replied with neither text nor a tool call"
-	}
-	return ""
-}
-
-// recordReply carries the conversation on from a call that succeeded.
-func (c *modelCall) recordReply(tx *txn) {
-	conv := &c.attempt.conversation
-	conv.messages = append(slices.Clip(c.asked), unanswered(c.reply.Message)...)
-	conv.progress.cutOff = c.cutOff()
-	c.markSteersRead(tx)
-	c.attempt.Feedback = nil // the transcript has it now
-	tx.ledger.Answered(c.reservation, c.usage())
-	use := store.ModelUse{Model: c.model.Name, Kind: conv.taskKind, Calls: 1, LatencyMS: c.latency.Milliseconds()}
-	tx.write(c.attempt.member.team, use)
-}
-
-func (c *modelCall) cutOff() bool { return c.reply.FinishReason == "length" }
-
-// release gives back all that the call holds.
-func (c *modelCall) release(tx *txn) {
-	tx.ledger.Release(c.reservation)
-	if c.joined() {
-		c.leaveServer(tx)
-		c.attempt.conversation.end(c)
-		c.attempt.changed.notify()
-	}
 }
 
 // timing is how the call has spent its time so far.

@@ -10,6 +10,7 @@ import (
 	"navrad/internal/model"
 	"navrad/internal/store"
 	"navrad/supervisor/ending"
+	"navrad/supervisor/memberspec"
 )
 
 // modelNeed is what m's model must be, for a task.
@@ -17,7 +18,7 @@ func (m *member) modelNeed(task string) model.Need {
 	need := model.Need{Name: cmp.Or(m.UnknownModel, m.Model), Task: task, Locality: m.locality()}
 	if m.Name == leadName { // the stand-in sends nothing where the members would not
 		for _, other := range m.team.members {
-			need.Among = appendNeeds(need.Among, other.MemberSpec)
+			need.Among = memberspec.AppendNeeds(need.Among, other.MemberSpec)
 		}
 	}
 	return need
@@ -28,27 +29,9 @@ func (a *attempt) modelNeed(task string) model.Need {
 	need := a.member.modelNeed(task)
 	need.Name = cmp.Or(a.CandidateModel, need.Name)
 	if a.standsInFor != nil {
-		need.Among = appendNeeds(nil, a.standsInFor.MemberSpec)
+		need.Among = memberspec.AppendNeeds(nil, a.standsInFor.MemberSpec)
 	}
 	return need
-}
-
-// appendNeeds adds the need of a teammate or, if it is a team, those of its members.
-func appendNeeds(needs []model.Need, spec store.MemberSpec) []model.Need {
-	if spec.Blueprint != nil {
-		for _, inner := range spec.Blueprint.Members {
-			if spec.Locality == config.Local {
-				inner.Locality = config.Local // as it will be when it is added
-			}
-			needs = appendNeeds(needs, inner)
-		}
-		return needs
-	}
-	need := model.Need{Name: cmp.Or(spec.UnknownModel, spec.Model)}
-	if spec.Locality != auto {
-		need.Locality = spec.Locality
-	}
-	return append(needs, need)
 }
 
 // inheritModel gives a subteam's member that names no model the one that its lead
@@ -67,7 +50,7 @@ func (c *Call) EscalationModels() (local bool, only string) {
 		a := c.caller.attempt
 		switch {
 		case a == nil || a.Model == "" || a.try.settings.Models.IsRemote(a.Model):
-		case a.conversation.model != nil && a.conversation.model.Remote:
+		case a.modelCalls.model != nil && a.modelCalls.model.Remote:
 			only = a.Model
 		default:
 			local = true
@@ -115,7 +98,7 @@ func (tx *txn) pinModel(a *attempt) error {
 	if err != nil {
 		return err
 	}
-	a.conversation.model = chosen
+	a.modelCalls.model = chosen
 	a.Model, a.ModelReason = chosen.Name, why
 	tx.save(a.member.team, &a.Attempt)
 	tx.emit(a.member.team, event("model.chosen", "", a.member.Name, chosen.Name+": "+why))
@@ -132,9 +115,9 @@ func (c *Call) CheckSees() (err error) {
 		return errors.New("only an MCP client can be sent one")
 	}
 	c.s.apply(func(*txn) {
-		if a := c.caller.attempt; a != nil && a.conversation.model != nil && !a.conversation.model.Sees() {
+		if a := c.caller.attempt; a != nil && a.modelCalls.model != nil && !a.modelCalls.model.Sees() {
 			err = fmt.Errorf("your model is not known to see: carry on without it, and say so. "+
-				"If it can see, the operator sets vision = true in [models.%q]", a.conversation.model.Name)
+				"If it can see, the operator sets vision = true in [models.%q]", a.modelCalls.model.Name)
 		}
 	})
 	return err

@@ -14,7 +14,7 @@ import (
 // reserve reports whether the ledger now holds the most that the call can cost.
 func (c *modelCall) reserve(tx *txn) (bool, error) {
 	a := c.attempt
-	c.model = a.conversation.model
+	c.model = a.modelCalls.model
 	c.alive = a.try.alive
 	c.probing = c.turn.Probing()
 	if err := a.member.team.checkPrice(c.model); err != nil {
@@ -23,7 +23,7 @@ func (c *modelCall) reserve(tx *txn) (bool, error) {
 	c.fitReasoning(tx)
 	maxReply, err := c.maxReply()
 	if err != nil {
-		a.conversation.lastFault = err.Error()
+		a.conversation.NoteReply(c.asked, chat.Message{}, err)
 		return false, err
 	}
 	terms := budget.Terms{Model: c.model.Name, Price: c.model.Price(), MaxReply: maxReply, Remote: c.model.Remote}
@@ -95,7 +95,7 @@ func (c *modelCall) chargeFor(tx *txn, usage chat.Usage) money.Amount {
 
 // stopIfExhausted stops an attempt that has given its last answer, or whose reply a limit cut short.
 func (c *modelCall) stopIfExhausted(tx *txn) {
-	err := c.reservation.Exhausted(c.cutOff())
+	err := c.reservation.Exhausted(c.reply.CutOff())
 	if err == nil {
 		return
 	}

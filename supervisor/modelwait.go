@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"navrad/internal/config"
@@ -23,23 +24,26 @@ var testRequest = chat.Request{MaxTokens: 16, Messages: []chat.Message{
 	chat.NewMessage(chat.System, "This is a test of the connection."), chat.NewMessage(chat.User, "Say OK."),
 }}
 
-// awaitServer reports whether the call may be sent to its model's server now. If not, its attempt gives up its slot.
+// awaitServer reports whether the call may be sent to its model's server now. If none
+// of its attempt's may, that gives up its slot.
 func (c *modelCall) awaitServer(tx *txn) bool {
 	a := c.attempt
 	if c.failures > 0 { // the operator may have moved the model
 		choice, err := tx.live().Models.Choose(model.Need{Name: a.Model, Locality: a.member.locality()})
 		if err == nil && choice.Named {
-			a.conversation.model = choice.Model
+			a.modelCalls.model = choice.Model
 		}
 	}
-	server := tx.servers.Of(a.conversation.model.Name)
+	server := tx.servers.Of(a.modelCalls.model.Name)
 	mayGo := c.turn.MayGo(server, tx.now)
 	if !mayGo || c.turn.Probing() {
-		a.conversation.awaited = server
+		a.modelCalls.awaited = server
 	} else {
 		tx.stopWaiting(c.attempt)
 	}
-	if !mayGo && a.state() == running {
+	c.keptBack = !mayGo
+	needsSlot := func(call *modelCall) bool { return !call.keptBack }
+	if a.state() == running && !slices.ContainsFunc(a.modelCalls.inFlight, needsSlot) {
 		tx.admission.ReleaseSlot(a)
 		tx.move(a, waiting)
 	}
@@ -48,8 +52,8 @@ func (c *modelCall) awaitServer(tx *txn) bool {
 
 // stopWaiting notes that a no longer waits for a server. Queued work may have been held back behind it.
 func (tx *txn) stopWaiting(a *attempt) {
-	if conv := &a.conversation; conv.awaited != nil {
-		conv.awaited = nil
+	if a.modelCalls.awaited != nil {
+		a.modelCalls.awaited = nil
 		tx.admission.Recheck()
 	}
 }
@@ -57,8 +61,8 @@ func (tx *txn) stopWaiting(a *attempt) {
 // leaveServer takes the call out of its server's line.
 func (c *modelCall) leaveServer(tx *txn) {
 	a := c.attempt
-	if a.state() == stopping && a.try.ending.Reason == ending.Timeout && a.conversation.awaited.Awaited() {
-		a.try.ending.Why += ", while " + a.conversation.awaited.String()
+	if a.state() == stopping && a.try.ending.Reason == ending.Timeout && a.modelCalls.awaited.Awaited() {
+		a.try.ending.Why += ", while " + a.modelCalls.awaited.String()
 	}
 	c.turn.Leave()
 	tx.stopWaiting(c.attempt)
@@ -108,7 +112,7 @@ func (c *modelCall) judgeServer(tx *txn) (again bool, end *ending.Ending) {
 		return giveUp("the server of model " + c.model.Name + " answers other requests, but keeps failing on this one")
 	}
 	s, server := tx.Supervisor, tx.servers.Of(c.model.Name)
-	c.attempt.conversation.awaited = server
+	c.attempt.modelCalls.awaited = server
 	time.AfterFunc(wait, func() { s.apply(func(*txn) { server.Wake() }) })
 	return !c.streamed, nil // a reply that has begun to reach the agent cannot begin again
 }
@@ -122,9 +126,8 @@ func (s *Supervisor) predatesDaemon(a *attempt) bool {
 // expectModel refreshes the models for a's try. After a restart, the one that it needs may be on a local
 // server that has yet to answer. It then waits for that, without a slot, until ctx ends.
 func (s *Supervisor) expectModel(ctx context.Context, a *attempt, name string) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := s.untilClose(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.lifetime, cancel)()
 	models, need := a.try.settings.Models, model.Need{Name: name}
 	models.Refresh(ctx)
 	var place *outage.Call
@@ -136,8 +139,8 @@ func (s *Supervisor) expectModel(ctx context.Context, a *attempt, name string) {
 		if !tx.predatesDaemon(a) || !models.Awaits(need) {
 			return
 		}
-		a.conversation.awaited = tx.servers.Of(outage.Unknown)
-		place = a.conversation.awaited.Await()
+		a.modelCalls.awaited = tx.servers.Of(outage.Unknown)
+		place = a.modelCalls.awaited.Await()
 		tx.admission.ReleaseSlot(a)
 		if a.state() == running {
 			tx.move(a, waiting)
@@ -162,7 +165,7 @@ func (s *Supervisor) expectModel(ctx context.Context, a *attempt, name string) {
 
 // awaitsModel reports whether a, which is queued, would get a sandbox only to wait in it for its model's server.
 func (tx *txn) awaitsModel(a *attempt) bool {
-	a.conversation.awaited = nil
+	a.modelCalls.awaited = nil
 	if !a.member.traits().CallsModel || !tx.servers.AnyAwaited() {
 		return false
 	}
@@ -175,7 +178,7 @@ func (tx *txn) awaitsModel(a *attempt) bool {
 		server = tx.servers.Of(choice.Model.Name)
 	}
 	if server.Awaited() {
-		a.conversation.awaited = server
+		a.modelCalls.awaited = server
 	}
 	return server.Awaited()
 }
@@ -183,7 +186,7 @@ func (tx *txn) awaitsModel(a *attempt) bool {
 // waitingFor says what keeps a's work waiting, if its detail does not say enough.
 func (a *attempt) waitingFor() string {
 	if a.detail() == waitingForModel {
-		return a.leading().conversation.awaited.String()
+		return a.leading().modelCalls.awaited.String()
 	}
 	return ""
 }

@@ -22,13 +22,15 @@ func (a *attempt) refine(e ending.Ending) ending.Ending {
 	case e.State != ending.Done || !a.member.traits().CallsModel:
 	case a.Calls > a.member.team.Budget.MaxIterations:
 		e = ending.Unfinished(ending.MaxIterations)
-	case a.conversation.progress.cutOff:
+	case a.conversation.CutOff():
 		e = ending.Unfinished(ending.ReplyCap)
+	case strings.TrimSpace(answer+a.findings) == "" && a.agent() != "": // its exit says that it is done
+		answer = cmp.Or(strings.TrimSpace(a.conversation.Said()), "It finished, and said nothing.")
 	case strings.TrimSpace(answer+a.findings) == "":
 		e = ending.Failure(ending.Crashed, "the agent exited without a result")
 	}
-	if e.Reason == ending.Crashed && a.conversation.lastFault != "" {
-		e = ending.Failure(ending.ModelError, "the last call to "+a.Model+" failed").Because(a.conversation.lastFault)
+	if e.Reason == ending.Crashed && a.conversation.LastFault() != "" {
+		e = ending.Failure(ending.ModelError, "the last call to "+a.Model+" failed").Because(a.conversation.LastFault())
 	}
 	e.Answer = answer
 	return e
@@ -37,9 +39,9 @@ func (a *attempt) refine(e ending.Ending) ending.Ending {
 // output is a's result: its findings and its answer or, with neither, its work so far.
 func (a *attempt) output(e ending.Ending) string {
 	if strings.TrimSpace(a.findings) != "" {
-		return withFindings(a.findings, cmp.Or(e.Answer, strings.TrimSpace(string(a.conversation.progress.said))))
+		return withFindings(a.findings, cmp.Or(e.Answer, strings.TrimSpace(a.conversation.Said())))
 	}
-	output := clip.Marked(cmp.Or(e.Answer, a.conversation.progress.String()), limits.MaxText)
+	output := clip.Marked(cmp.Or(e.Answer, a.conversation.Progress()), limits.MaxText)
 	if output == "" && e.State == ending.Done {
 		return "Interrupted before it had done anything."
 	}

@@ -17,6 +17,7 @@ import (
 	"navrad/supervisor/api"
 	"navrad/supervisor/changes"
 	"navrad/supervisor/executor"
+	"navrad/supervisor/steering"
 )
 
 const (
@@ -29,6 +30,14 @@ const (
 // prepareWork gives a's try what its executor's traits call for: a private workspace,
 // a model, and its assignment. On return the try is on disk, so it may be started.
 func (s *Supervisor) prepareWork(ctx context.Context, a *attempt) (work executor.Work, err error) {
+	m := a.member
+	traits := m.traits()
+	var finishBriefing func() assignment.Briefing
+	if traits.CallsModel {
+		var abandon func()
+		finishBriefing, abandon = s.beginBriefing(ctx, a)
+		defer abandon()
+	}
 	// With the disk full it waits, where it would otherwise fail.
 	if err := s.opts.Store.WaitThroughFaults(ctx, s.opts.Store.LastCommit()); err != nil {
 		return work, err
@@ -38,8 +47,6 @@ func (s *Supervisor) prepareWork(ctx context.Context, a *attempt) (work executor
 			return work, err
 		}
 	}
-	m := a.member
-	traits := m.traits()
 	if traits.Sandboxed {
 		if err := s.prepareWorkspace(ctx, a); err != nil {
 			return work, err
@@ -57,6 +64,10 @@ func (s *Supervisor) prepareWork(ctx context.Context, a *attempt) (work executor
 	}
 	if err == nil && traits.CallsModel {
 		work.Assignment, err = s.writeAssignment(ctx, a)
+		work.Briefing = finishBriefing()
+	}
+	if a.agent() != "" {
+		s.apply(func(*txn) { a.briefAgent(&work) })
 	}
 	work.LogName = m.logName()
 	work.Instructions = m.Instructions
@@ -80,12 +91,12 @@ func (s *Supervisor) writeAssignment(ctx context.Context, a *attempt) (work assi
 	kind := model.Kind(work.Task)
 	_, err = s.transact(func(tx *txn) error {
 		a.task = work.Task
-		a.conversation.taskKind = kind
+		a.modelCalls.taskKind = kind
 		if err := tx.pinModel(a); err != nil {
 			return err
 		}
-		work.Model, work.ContextSize = a.conversation.model.Name, a.conversation.model.ContextSize
-		work.Resume = completions.NewMessages(a.conversation.after(a.task))
+		work.Model, work.ContextSize = a.modelCalls.model.Name, a.modelCalls.model.ContextSize
+		work.Resume = completions.NewMessages(a.conversation.After(a.task))
 		work.MaxIterations = max(t.Budget.MaxIterations-a.Calls, 0)
 		if a.job == nil || a.job.Member != "" { // a planner or a synthesizer is given all that it needs
 			work.ForceToolIterations = m.ForcedToolCalls()
@@ -99,7 +110,6 @@ func (s *Supervisor) writeAssignment(ctx context.Context, a *attempt) (work assi
 		return nil
 	})
 	work.Team = assignment.Team{ID: t.id, Name: t.Name, Description: t.Description, Teammate: m.Name}
-	work.Briefing = s.writeBriefing(ctx, a)
 	work.Persona = m.Persona
 	if err == nil && m.Persona != "" {
 		work.PersonaPrompt, err = a.try.settings.Personas.Prompt(m.Persona)
@@ -134,7 +144,7 @@ func (s *Supervisor) history(ctx context.Context, a *attempt) ([]assignment.Exch
 	size := 0
 	for id := before; id.Number > max(before.Number-maxExchanges, 1) && size < maxHistory; {
 		id.Number--
-		past, err := s.ended(ctx, id)
+		past, err := s.loadResult(ctx, id)
 		if err != nil {
 			return nil, err
 		}
@@ -148,15 +158,13 @@ func (s *Supervisor) history(ctx context.Context, a *attempt) ([]assignment.Exch
 		if err != nil {
 			return nil, err
 		}
-		for n, steer := range past.Steers {
-			task += "\n\n" + steerText(n, steer)
-		}
+		steers := steering.Recall(past.Steers)
 		answer := past.output
 		if past.Reason != "" {
 			answer = strings.TrimSpace(fmt.Sprintf("%s\n\n[This attempt ended early: %s.]", answer, past.Reason))
 		}
-		task, answer = clip.Marked(task, maxExchangeText), clip.Marked(answer, maxExchangeText)
-		history = append(history, assignment.Exchange{Task: task, Answer: answer})
+		task, answer = clip.Marked(task+steers, maxExchangeText), clip.Marked(answer, maxExchangeText)
+		history = append(history, assignment.Exchange{Task: task, Answer: answer, Attempt: id.Number, Steers: steers})
 		size += len(task) + len(answer)
 	}
 	slices.Reverse(history)

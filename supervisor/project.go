@@ -13,6 +13,7 @@ import (
 	"navrad/internal/store"
 	"navrad/internal/workspace"
 	"navrad/supervisor/checks"
+	"navrad/supervisor/memberspec"
 	"navrad/supervisor/taskboard"
 )
 
@@ -125,7 +126,7 @@ func (c *Call) procedureWithProject(
 	run store.Procedure, members []store.MemberSpec, p project.Project, lead *member,
 ) (_ store.Procedure, notes []string) {
 	byDefault := takesProjectCheck(p, lead) && !run.Solo &&
-		slices.ContainsFunc(members, func(spec store.MemberSpec) bool { return canBeChecked(spec) == nil })
+		slices.ContainsFunc(members, func(spec store.MemberSpec) bool { return memberspec.CanBeChecked(spec) == nil })
 	if run.Backlog && run.Check.Protect != nil { // its tasks take that first
 		p.Protect = nil
 	}

@@ -6,11 +6,10 @@ import (
 	"strconv"
 	"time"
 
-	"navrad/supervisor/changes"
-	"navrad/supervisor/ending"
-
 	"navrad/internal/config"
 	"navrad/internal/store"
+	"navrad/supervisor/changes"
+	"navrad/supervisor/ending"
 )
 
 func (s *Supervisor) collector() changes.Collector {

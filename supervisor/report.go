@@ -14,7 +14,7 @@ func (s *Supervisor) Report(caller Caller, answer string) error {
 		return s.refuse(caller, refusal("a lead token has no attempt to report on"))
 	}
 	_, err := s.transact(func(tx *txn) error {
-		err := tx.check(caller)
+		err := tx.checkStanding(caller)
 		reporter, ok := a.try.Try.(executor.Reporter)
 		if ok && err == nil && a.try.alive.Err() == nil {
 			reporter.Report(answer)

@@ -149,7 +149,7 @@ func (tx *txn) rebuild(
 	byID := map[int]*team{}
 	members := map[int]*member{}
 	for _, record := range saved.Teams {
-		t := tx.link(record, members[record.LeadMember])
+		t := tx.linkTeam(record, members[record.LeadMember])
 		teams = append(teams, t)
 		byID[t.ID] = t
 		for _, record := range membersOf[t.ID] {

@@ -18,7 +18,7 @@ type storedResult struct {
 	output string
 }
 
-func (s *Supervisor) ended(ctx context.Context, id store.AttemptID) (o storedResult, err error) {
+func (s *Supervisor) loadResult(ctx context.Context, id store.AttemptID) (o storedResult, err error) {
 	o.Attempt, err = s.opts.Store.Attempt(ctx, id)
 	if err == nil && o.HasOutput {
 		o.output, err = s.opts.Store.Text(id, store.Output)
@@ -69,7 +69,7 @@ func (c *Call) readResult(ctx context.Context, r pendingResult) (api.Result, err
 	if r.id.Number == 0 {
 		return r.Result, nil
 	}
-	o, err := c.s.ended(ctx, r.id)
+	o, err := c.s.loadResult(ctx, r.id)
 	if err != nil {
 		return api.Result{}, err
 	}

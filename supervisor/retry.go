@@ -39,7 +39,7 @@ func (tx *txn) sendBack(a *attempt, feedback string) {
 		chat.NewMessage(chat.User, feedback),
 	}
 	if a.task != "" { // otherwise the daemon has restarted, and loadConversation adds it
-		a.conversation.carryOn(a.task, a.Feedback)
+		a.conversation.CarryOn(a.task, a.Feedback)
 	}
 	a.findings = ""
 	a.Stderr = ""
@@ -50,10 +50,8 @@ func (tx *txn) sendBack(a *attempt, feedback string) {
 
 // addFeedback adds to the feedback that a's next try is about to be given.
 func (a *attempt) addFeedback(text string) {
-	for _, messages := range [][]chat.Message{a.Feedback, a.conversation.messages} {
-		if len(messages) > 0 {
-			last := &messages[len(messages)-1]
-			*last = last.WithText(last.Text() + "\n" + text)
-		}
+	if n := len(a.Feedback); n > 0 {
+		a.Feedback[n-1] = a.Feedback[n-1].WithText(a.Feedback[n-1].Text() + "\n" + text)
 	}
+	a.conversation.AddToLast(text)
 }

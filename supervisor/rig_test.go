@@ -1,9 +1,5 @@
 package supervisor_test
 
-// The tests in package supervisor_test use only what the gateway uses. They run under
-// synctest, so a deadline of an hour passes at once, and at an exact moment.
-// The store is real. The test itself plays each agent, in a fake sandbox.
-
 import (
 	"bytes"
 	"fmt"
@@ -32,6 +28,7 @@ import (
 	"navrad/supervisor"
 	"navrad/supervisor/api"
 	"navrad/supervisor/budget"
+	"navrad/supervisor/patchview"
 	"navrad/supervisor/runs"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
@@ -377,7 +374,7 @@ func (c *client) standing(team, name string) string {
 
 func (c *client) diff(team string, of store.PatchQuery) string {
 	c.rig.t.Helper()
-	diff, err := c.call(team).Diff(c.rig.t.Context(), of, supervisor.DiffView{})
+	diff, err := c.call(team).Diff(c.rig.t.Context(), of, patchview.Filter{})
 	must(c.rig.t, err)
 	return diff.Diff
 }

@@ -8,6 +8,7 @@ import (
 	"navrad/internal/config"
 	"navrad/internal/config/teammate"
 	"navrad/internal/store"
+	"navrad/supervisor/memberspec"
 	"navrad/supervisor/teamrun"
 )
 
@@ -44,15 +45,8 @@ func (t *team) standInSpec() store.MemberSpec {
 		Name: leadName, Model: auto, Locality: config.Local,
 		Operations: []string{}, Tools: []string{}, ForceToolIterations: new(0),
 	}
-	if slices.ContainsFunc(t.members, func(m *member) bool { return !allLocal(m.MemberSpec) }) {
+	if slices.ContainsFunc(t.members, func(m *member) bool { return !memberspec.AllLocal(m.MemberSpec) }) {
 		settings.Locality = auto
 	}
 	return store.MemberSpec{Settings: settings}
-}
-
-func allLocal(spec store.MemberSpec) bool {
-	return spec.Locality == config.Local ||
-		spec.Blueprint != nil && !slices.ContainsFunc(spec.Blueprint.Members, func(inner store.MemberSpec) bool {
-			return !allLocal(inner)
-		})
 }

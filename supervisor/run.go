@@ -6,6 +6,7 @@ import (
 
 	"navrad/internal/store"
 	"navrad/supervisor/api"
+	"navrad/supervisor/memberspec"
 	"navrad/supervisor/runs"
 	"navrad/supervisor/teamrun"
 )
@@ -59,7 +60,7 @@ func (tx *txn) beginRun(c *Call, t *team, req runs.Request, notes ...string) *ru
 		t.standIn = nil
 		tx.save(t, &old.Member)
 	}
-	req.Plan = withCheckedMembers(req.Plan, t.memberSpecs())
+	req.Plan = memberspec.AssignChecked(req.Plan, t.memberSpecs())
 	tx.lastRun++
 	r := runs.New(store.Run{
 		ID: tx.lastRun, Team: t.ID, Procedure: req.Procedure, Queued: !req.Solo,

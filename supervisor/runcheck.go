@@ -10,6 +10,7 @@ import (
 	"navrad/supervisor/changes"
 	"navrad/supervisor/checks"
 	"navrad/supervisor/ending"
+	"navrad/supervisor/memberspec"
 	"navrad/supervisor/runs"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
@@ -30,7 +31,7 @@ func (h runHost) check() *runCheck {
 	}
 	c := &runCheck{runHost: h, check: h.run.Check}
 	for _, m := range slices.Backward(h.team.members) {
-		if canBeChecked(m.MemberSpec) == nil || c.member == nil && changes.Writes(m.Grant()) {
+		if memberspec.CanBeChecked(m.MemberSpec) == nil || c.member == nil && changes.Writes(m.Grant()) {
 			c.member = m
 		}
 	}
@@ -149,15 +150,15 @@ func (c *runCheck) settle(ctx context.Context, e *runEnd) {
 	switch {
 	case e.verdict.Passed():
 	case ctx.Err() != nil:
-		fail(&e.state, context.Cause(ctx).Error())
+		failRun(&e.state, context.Cause(ctx).Error())
 		if e.verdict.Status == taskboard.CheckError {
 			e.verdict = checks.Unjudged(c.check, nil, e.verdict)
 		}
 	case e.verdict.Status == "":
-		fail(&e.state, e.verdict.Note)
+		failRun(&e.state, e.verdict.Note)
 	default:
 		failure := ending.Failure(ending.CheckFailed, checks.Summary(*e.verdict)).Because(e.verdict.Note)
-		fail(&e.state, failure.Err().Error())
+		failRun(&e.state, failure.Err().Error())
 	}
 }
 
@@ -194,7 +195,7 @@ func (c *runCheck) verdictOn(ctx context.Context, e *runEnd, q *runQueue, tries 
 
 func (c *runCheck) canFix(ctx context.Context, verdict *taskboard.Verdict) bool {
 	return ctx.Err() == nil && !verdict.Passed() && verdict.Status != taskboard.CheckError &&
-		checks.Retries(c.check) > 0 && c.member != nil && canBeChecked(c.member.MemberSpec) == nil
+		checks.Retries(c.check) > 0 && c.member != nil && memberspec.CanBeChecked(c.member.MemberSpec) == nil
 }
 
 // fix has a teammate start from the run's patch, and work until the check passes or the

@@ -81,7 +81,7 @@ func (e *runEnd) finishSolo() {
 	}
 	e.state.Output = task.Output
 	if e.state.Status == teamrun.Partial {
-		fail(&e.state, task.Reason)
+		failRun(&e.state, task.Reason)
 	}
 	// If this cannot be done, the patch is incomplete, and can still be read by its task.
 	last := []taskboard.Entry{completedWith(changes.Ref(task.Artifact))}
@@ -209,7 +209,7 @@ func makePartial(state *teamrun.State, why string) {
 	}
 }
 
-func fail(state *teamrun.State, why string) {
+func failRun(state *teamrun.State, why string) {
 	state.Status = teamrun.Failed
 	state.Error = why
 }

@@ -57,7 +57,7 @@ func (q *runQueue) open(ctx context.Context) error {
 		return nil
 	}
 	s := q.s
-	if err := s.opts.Store.WaitThroughFaults(ctx, s.opts.Store.LastCommit()); err != nil {
+	if err := s.awaitDisk(ctx); err != nil {
 		return err
 	}
 	stored, err := s.opts.Store.Merges(ctx, q.run.Number)

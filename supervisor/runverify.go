@@ -47,7 +47,7 @@ func (q *runQueue) verify(ctx context.Context, state *teamrun.State, head *chang
 		if err := cmp.Or(context.Cause(ctx), err); err != nil {
 			*state = before
 			state.Label = state.Label.Join(head.Label)
-			fail(state, "the tasks' checks could not all be run on the combined patch: "+err.Error())
+			failRun(state, "the tasks' checks could not all be run on the combined patch: "+err.Error())
 			v.undone = nil
 			return v
 		}

@@ -39,6 +39,16 @@ func (c *Call) snapshotRunWithin(ctx context.Context, r *runs.Run, task string, 
 	return snapshot, snapshot.Load(ctx, c.s.opts.Store, maxAnswer)
 }
 
+// snapshotWithOutputs is snapshotRun for all of a run, with loadOutputs.
+func (c *Call) snapshotWithOutputs(ctx context.Context, r *runs.Run) (runs.Snapshot, error) {
+	snapshot, err := c.snapshotRun(ctx, r, "")
+	if err != nil {
+		return snapshot, err
+	}
+	err = c.loadOutputs(ctx, &snapshot)
+	return snapshot, err
+}
+
 // loadOutputs adds to a snapshot the outputs that the caller can be shown at once.
 func (c *Call) loadOutputs(ctx context.Context, snapshot *runs.Snapshot) error {
 	return snapshot.LoadOutputs(ctx, c.s.opts.Store, c.maxOutput())
@@ -72,6 +82,8 @@ func (c *Call) showRun(snapshot runs.Snapshot, wanted func(task string) bool) ap
 }
 
 func noOutputs(string) bool { return false }
+
+func allOutputs(string) bool { return true }
 
 // viewer is the caller, as one who is shown tasks.
 func (c *Call) viewer(tasks []taskboard.Entry) runs.Viewer {
@@ -116,7 +128,7 @@ func (c *Call) Flow(ctx context.Context, req FlowRequest) (api.Flow, error) {
 		if !ended {
 			tx.yield(c.caller)
 		}
-		return ended, tx.check(c.caller)
+		return ended, tx.checkStanding(c.caller)
 	})
 	if err != nil && (ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded)) {
 		return api.Flow{}, err

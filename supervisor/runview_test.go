@@ -63,7 +63,7 @@ func TestALargeRunThatHasEndedGivesTheOutputsThatFitAndSaysWhereTheRestIs(t *tes
 		must(t, err)
 		equal(t, seen.Run.Tasks[100].Output == output, true)
 		equal(t, strings.Count(seen.Run.Output, output), 101)
-		stored, err := supervisor.InspectStored(t.Context(), r.registry.Store, run)
+		stored, err := runs.InspectStored(t.Context(), r.registry.Store, run)
 		must(t, err)
 		equal(t, stored.Output == seen.Run.Output && stored.Tasks[100].Output == output, true)
 

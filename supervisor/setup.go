@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"navrad/ifc"
 	"navrad/supervisor/ending"
@@ -34,18 +35,31 @@ func (s *Supervisor) prepareImage(ctx context.Context, a *attempt, work *executo
 	t := a.try
 	var held ifc.Confidentiality
 	s.apply(func(*txn) { held = a.member.holds() })
-	place, err := s.placeFor(t.settings, a.member.team, a.member.Image, held)
+	place, err := s.placeFor(t.settings, a.member.team, a.image(t.settings), held)
+	// A project's set-up takes the place of its image's, but an agent's image may be what installs the agent.
+	own := t.settings.Config.Images[t.settings.Config.Agents[a.agent()].Image].Setup
+	if own != "" && own != place.Image.Setup {
+		place.Image.Setup = fmt.Sprintf("(%s\n) && (%s\n)", own, place.Image.Setup)
+	}
 	work.Image = place.Image
 	refused := sandboxes.MayRunCommands(held, place.Driver.Isolation()) != nil
-	if err != nil || place.Image.Setup == "" || t.workspace == nil || refused {
+	if err != nil || t.workspace == nil || refused {
 		return err
+	}
+	if place.Image.Setup == "" {
+		work.Next = s.spareTemplate(a, nil)
+		return nil
 	}
 
 	ctx, cancel := s.untilClose(ctx)
 	defer cancel()
 	w := t.workspace
 	files := setup.Files{Origin: w.Origin(), Start: w.Base()}
-	files.Change, err = w.Changes(ctx)
+	// A spare that has a set-up is taken only for the files that it was made of.
+	inSpare := t.spare != nil && t.spare.tree.Tree == w.Tree()
+	if !inSpare {
+		files.Change, err = w.Changes(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -54,11 +68,18 @@ func (s *Supervisor) prepareImage(ctx context.Context, a *attempt, work *executo
 		files = setup.Files{Origin: files.Origin, Start: files.Origin}
 		env, err = s.setups.Prepare(ctx, place, files, func() { s.releaseSlot(a) })
 	}
-	if err == nil {
+	switch {
+	case err != nil:
+	case inSpare && t.spare.environment.Serves(env, nil):
+		work.Setup = t.spare.additions
+	default:
 		work.Setup, err = env.Install(ctx, w.Tree())
 	}
 	if err != nil {
 		return setupFailed(err)
+	}
+	if files.Start.ID == files.Origin.ID && files.Change.Empty() {
+		work.Next = s.spareTemplate(a, env)
 	}
 	work.Workspace.Notes = append(work.Workspace.Notes, "The project's dependencies are installed.")
 	s.apply(func(*txn) { t.environment = env })

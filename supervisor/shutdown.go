@@ -22,7 +22,7 @@ func (c *Call) Shutdown(ctx context.Context) (api.Shutdown, error) {
 		TeamID: t.id, MembersRemoved: []string{}, TasksAborted: []string{}, ContainersStopped: []string{},
 	}
 	_, err := c.s.transact(func(tx *txn) error {
-		if err := tx.check(c.caller); err != nil {
+		if err := tx.checkStanding(c.caller); err != nil {
 			return err
 		}
 		listMembers(&summary, c)

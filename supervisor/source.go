@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"strings"
 
 	"navrad/ifc"
 	"navrad/internal/workspace"
@@ -17,6 +18,19 @@ func (c *Call) Workspace() (*workspace.Workspace, error) {
 		return w.Tree().Workspace(), nil
 	}
 	return c.source()
+}
+
+// PathInCopy returns what a path into the team's own folder means in the caller's
+// private workspace. Any other path is returned as it is.
+func (c *Call) PathInCopy(path string) string {
+	if !strings.HasPrefix(path, "/") || c.privateWorkspace() == nil {
+		return path
+	}
+	folder := c.s.sourceOf(c.team).ApplyDir()
+	if rest, ok := strings.CutPrefix(path, folder); ok && (rest == "" || rest[0] == '/') {
+		return "." + rest
+	}
+	return path
 }
 
 // LabelOfFiles returns the label of the host's files that an upstream server was asked to read.

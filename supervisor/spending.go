@@ -4,9 +4,11 @@ import (
 	"time"
 
 	"navrad/internal/config"
+	"navrad/internal/model"
 	"navrad/internal/store"
 	"navrad/supervisor/api"
 	"navrad/supervisor/budget"
+	"navrad/supervisor/memberspec"
 )
 
 // The budget package decides what a model call may cost. This file tells it which
@@ -106,4 +108,15 @@ func (a *attempt) spentSoFar() (tokens int, shown api.Spent) {
 		spent.Add(candidate.Spent)
 	}
 	return tokens, api.Spent(spent)
+}
+
+// A max_cost cannot hold where a model's price is unknown, so it refuses that model. The gateway
+// does so at each call. The same check is made earlier wherever the model is already known.
+
+// checkPrice refuses a model that a max_cost over t could not count.
+func (t *team) checkPrice(m *model.Model) error {
+	if m.Unpriced() && t.costLeft() != nil {
+		return memberspec.UnpricedError(m)
+	}
+	return nil
 }

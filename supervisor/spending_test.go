@@ -31,7 +31,7 @@ func TestASubteamLeavesTheShareOfTheSynthesisAboveIt(t *testing.T) {
 	tx, root := bareTeam(token.Claims{}, 1000)
 	root.Budget.MaxCost = 20 * money.Unit
 	root.run = &runs.Run{Run: store.Run{State: teamrun.State{Status: teamrun.Running}}}
-	sub := tx.link(store.Team{ID: 2, Budget: config.Allowance{MaxTokens: 100}}, root.join(store.Member{}))
+	sub := tx.linkTeam(store.Team{ID: 2, Budget: config.Allowance{MaxTokens: 100}}, root.join(store.Member{}))
 	got := spendingLimits(&attempt{member: sub.join(store.Member{})}, tx.now)
 	want := []budget.Limit{
 		budget.TokenLimit(sub.id, 100, 0), budget.TokenLimit(root.id, 1000, 50),

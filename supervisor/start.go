@@ -30,6 +30,7 @@ type try struct {
 	egress *egress.Pass // its commands' way out; nil if they have none
 
 	checker *checks.Checker // if the attempt has a check; only its own goroutine uses it
+	spare   *spareWorkspace // if it took a spare that has one; likewise
 
 	// These change under the lock.
 	workspace *changes.Workspace // its private one, until that is captured
@@ -73,7 +74,7 @@ func (tx *txn) start(a *attempt) {
 // newTry returns a try with a's token: a new try, or the one that a's record describes.
 func (s *Supervisor) newTry(a *attempt, adopted bool) *try {
 	live := s.live()
-	chosen := executor.For(a.member.Blueprint)
+	chosen := a.executor()
 	perSec := live.Config.Server.TeammateRequestsPerSec
 	t := &try{
 		settings: live, adopted: adopted, pace: newPace(perSec), quota: store.NewQuota(),
@@ -85,7 +86,7 @@ func (s *Supervisor) newTry(a *attempt, adopted bool) *try {
 		t.alive, t.kill = context.WithCancel(context.Background())
 	}
 	setup := executor.Setup{
-		Token: a.Token, Commands: changes.RunsCommands(a.grant), Remedy: a.retryHint(),
+		Token: a.Token, Commands: changes.RunsCommands(a.grant), Egress: t.egress.Egress(), Remedy: a.retryHint(),
 		Config: live.Config, Key: s.opts.Key, Pool: s.pool, Metrics: s.opts.Metrics,
 		Lead: subteamLead{s: s, alive: t.alive, caller: Caller{Claims: a.Token, attempt: a}},
 	}

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -130,6 +131,7 @@ func memberStatus(m *member, isolation sandbox.Isolation) api.MemberStatus {
 	status.Reason = latest.Reason
 	status.HasOutput = latest.HasOutput
 	status.Iterations = latest.Calls
+	status.Agent = cmp.Or(latest.CandidateAgent, m.Agent)
 	if latest.Model != "" {
 		status.Model, status.ModelReason = latest.Model, latest.ModelReason
 	}
@@ -170,9 +172,9 @@ func (a *attempt) detail() string {
 		return string(paused)
 	case a.state() == stopping:
 		return string(running) // its sandbox still is
-	case a.conversation.awaited.Awaited():
+	case a.modelCalls.awaited.Awaited():
 		return waitingForModel
-	case a.conversation.asking > 0:
+	case a.openQuestions > 0:
 		return waitingForAnswer
 	}
 	return a.State

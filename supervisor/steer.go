@@ -7,29 +7,17 @@ import (
 	"slices"
 	"strings"
 
-	"navrad/internal/protocol/limits"
 	"navrad/internal/store"
-	"navrad/internal/text/clip"
 	"navrad/internal/text/shell"
 	"navrad/supervisor/api"
+	"navrad/supervisor/ending"
+	"navrad/supervisor/steering"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
 )
 
-// A steer is a message to an attempt that is under way. It is stored with the attempt, and
-// steercall.go puts it into each of its model calls.
-
-// An agent cannot drop a steer to save room, so they are kept small.
-const (
-	maxSteer     = 8 << 10
-	maxSteers    = 32 << 10 // of one attempt, each with steerFraming
-	steerFraming = 128
-
-	maxMailSteer  = 2 << 10
-	maxMailSteers = 8 << 10
-
-	moreMail = "You have more mail than can be shown here: team_read_messages has it."
-)
+// A steer is a message to an attempt that is under way. It is stored with the attempt, and goes
+// into each of its model calls. This file finds the attempts, and package steering has the rules.
 
 // Steer gives a message to the work that a teammate, a task of the run, or with "*" the whole team has
 // under way. Outside a run, a teammate that has none takes it as a task. Access: LeadsOnly.
@@ -37,7 +25,7 @@ func (c *Call) Steer(ctx context.Context, to, text string) (api.Delivery, error)
 	if strings.TrimSpace(text) == "" {
 		return api.Delivery{}, errors.New("message is empty: say what the teammate should know")
 	}
-	if err := limits.Size("a message to a working teammate", text, maxSteer); err != nil {
+	if err := steering.CheckSize(text); err != nil {
 		return api.Delivery{}, err
 	}
 	return change(ctx, c, func(tx *txn) (api.Delivery, error) {
@@ -176,9 +164,8 @@ func (tx *txn) steerAll(c *Call, attempts []*attempt, steer store.Steer) (delive
 		if steer.Label.Confidentiality > a.member.maxLabel() {
 			return delivery, errRemote(nameOf(a), steer.Label)
 		}
-		if a.steerBytes(false)+len(steer.Text) > maxSteers {
-			return delivery, fmt.Errorf("%q has been told all that fits into one piece of work, %s: "+
-				"wait for it to end, or interrupt it, and send a new task", nameOf(a), limits.Describe(maxSteers))
+		if err := steering.CheckRoom(a.Steers, steer.Text, nameOf(a)); err != nil {
+			return delivery, err
 		}
 	}
 	for _, a := range attempts {
@@ -189,7 +176,7 @@ func (tx *txn) steerAll(c *Call, attempts []*attempt, steer store.Steer) (delive
 		}
 		add(&delivery.Recipients, true)
 		add(&delivery.Paused, a.member.Paused)
-		add(&delivery.Answered, a.conversation.asking > 0)
+		add(&delivery.Answered, a.openQuestions > 0)
 		tx.steer(a, steer)
 		tx.emit(a.member.team, event("attempt.steered", c.caller.Claims.Subject, a.member.Name, a.ordinal()))
 	}
@@ -203,25 +190,11 @@ func (tx *txn) steer(a *attempt, steer store.Steer) {
 	a.changed.notify()
 }
 
-// steerBytes is the room that a's steers take: those that came by mail, or the others.
-func (a *attempt) steerBytes(mail bool) (n int) {
-	for _, steer := range a.Steers {
-		if (steer.Mail > 0) == mail {
-			n += len(steer.Text) + steerFraming
-		}
-	}
-	return n
-}
-
 // deliverMail shows a message to those of its recipients that are at work, and may read it.
 func (tx *txn) deliverMail(t *team, mail teamrun.Message) {
 	recipients := t.members
 	if m := t.byName[mail.To]; m != nil && mail.To != leadName {
 		recipients = []*member{m}
-	}
-	text := mail.Content
-	if len(text) > maxMailSteer {
-		text = clip.Head(text, maxMailSteer) + "\n[It goes on: team_read_messages has it all.]"
 	}
 	for _, m := range recipients {
 		if m.current() == nil || !mail.For(m.Name) || !m.traits().CallsModel ||
@@ -229,25 +202,48 @@ func (tx *txn) deliverMail(t *team, mail teamrun.Message) {
 			continue
 		}
 		for _, a := range listenersIn(m.workUnderWay()) {
-			steer := store.Steer{
-				Text: text, From: mail.From, Label: mail.Label, Mail: mail.Seq, Broadcast: mail.To == everyone,
-			}
-			if a.steerBytes(true) > maxMailSteers {
-				steer.Text, steer.Broadcast = moreMail, true
-			}
-			if !slices.ContainsFunc(a.Steers, func(old store.Steer) bool { return old.Text == moreMail }) {
+			if steer, ok := steering.OfMail(a.Steers, mail); ok {
 				tx.steer(a, steer)
 			}
 		}
 	}
 }
 
-// markMailFetched notes that a has fetched its mail above one seq and up to another, so that it is not shown it again.
-func (tx *txn) markMailFetched(a *attempt, after, until int) {
-	for i, steer := range a.Steers {
-		if steer.Mail > after && steer.Mail <= until && !isRead(steer) {
-			a.Steers[i].Given = true
-			tx.save(a.member.team, &a.Attempt)
-		}
+// addSteers brings the request up to date with the attempt's steers, whose labels its teammate takes on.
+func (c *modelCall) addSteers(tx *txn) {
+	a := c.attempt
+	if !c.asked.InMainThread() || c.steers == len(a.Steers) {
+		return
 	}
+	prompt := steering.Insert(a.Steers, c.steers, c.asked.Messages, a.task)
+	c.steers = len(a.Steers)
+	tx.taint(a.member, prompt.Label)
+	c.asked.AddUnrecorded(prompt.New)
+	c.setMessages(tx, prompt.Messages)
+}
+
+// markSteersRead fixes the places of the steers that the model has just answered for the first time.
+func (c *modelCall) markSteersRead(tx *txn) {
+	a := c.attempt
+	sent := a.Steers[:min(c.steers, len(a.Steers))]
+	changed := steering.MarkRead(sent, c.asked.Messages, c.reservation.Request().Messages)
+	if changed {
+		tx.save(a.member.team, &a.Attempt)
+	}
+}
+
+// carryOnIfSteered gives a another try, if a message came too late for the answer with which it would end.
+func (tx *txn) carryOnIfSteered(a *attempt, e ending.Ending) bool {
+	if e.State != ending.Done || e.Reason != "" || !steering.NeedAnotherTry(a.Steers, a.Calls > 0) {
+		return false
+	}
+	e.Answer = a.output(e)
+	a.Ending = &e
+	if !tx.canGoBack(a) {
+		return false
+	}
+	feedback, label := steering.TakeMissed(a.Steers)
+	a.Label = a.Label.Join(label)
+	tx.sendBack(a, feedback)
+	return true
 }

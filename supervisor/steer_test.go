@@ -14,6 +14,7 @@ import (
 	"navrad/internal/store"
 	"navrad/supervisor"
 	"navrad/supervisor/api"
+	"navrad/supervisor/patchview"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
 	"navrad/token"
@@ -309,19 +310,19 @@ func TestADiffCanBeCountedOrCutToSomePaths(t *testing.T) {
 		}
 		dev.answer("done")
 		pass(settle)
-		diff := func(view supervisor.DiffView) (api.Diff, error) {
+		diff := func(view patchview.Filter) (api.Diff, error) {
 			return r.lead.call(team).Diff(t.Context(), store.PatchQuery{Teammate: "dev"}, view)
 		}
-		stat, err := diff(supervisor.DiffView{Stat: true})
+		stat, err := diff(patchview.Filter{Stat: true})
 		must(t, err)
 		equal(t, fmt.Sprint(stat.Diff, len(stat.Files), stat.Files[0].Added, stat.Files[0].Removed), "4 1 2")
 		for pattern, want := range map[string]int{"src": 2, "./src/": 2, "**/*.go": 2, "src/b[1].md": 1, ".": 4} {
-			part, err := diff(supervisor.DiffView{Paths: []string{pattern}})
+			part, err := diff(patchview.Filter{Paths: []string{pattern}})
 			must(t, err)
 			equal(t, len(part.Files), want)
 			equal(t, strings.Count(part.Diff, "\n+++ "), want)
 		}
-		_, err = diff(supervisor.DiffView{Paths: []string{"src", "lib"}})
+		_, err = diff(patchview.Filter{Paths: []string{"src", "lib"}})
 		contains(t, err, `no file at "lib"`)
 	})
 }

@@ -16,10 +16,9 @@ type subteamLead struct {
 }
 
 func (l subteamLead) Launch(ctx context.Context, blueprint store.Blueprint) (runID string, err error) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := l.s.untilClose(ctx)
 	defer cancel()
 	defer context.AfterFunc(l.alive, cancel)()
-	defer context.AfterFunc(l.s.lifetime, cancel)()
 	a := l.caller.attempt
 	task, err := l.s.opts.Store.Text(a.AttemptID, store.Task)
 	if err != nil {

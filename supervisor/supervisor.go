@@ -3,7 +3,8 @@
 //
 // An attempt is one teammate at one task. Its states are in attempt.go. It is admitted in
 // admission.go and start.go, and lifecycle.go takes it through the other stages: prepare
-// (prepare.go), run, capture, check (check.go) and end. The packages below this one are the
+// (prepare.go), run, capture, check (check.go), merge (merging.go) and end. While it runs, each
+// of its requests to a model is a modelCall (modelcall.go). The packages below this one are the
 // parts that those use; none of them imports this one.
 //
 // Teams live in memory under one lock, and every change to them is a txn, which

@@ -15,7 +15,7 @@ import (
 
 func bareTeam(lead token.Claims, maxTokens int) (*txn, *team) {
 	tx := &txn{Supervisor: &Supervisor{teams: map[string]*team{}, accounts: map[string]*account{}}, now: time.Now()}
-	return tx, tx.link(store.Team{ID: 1, Lead: lead, Budget: config.Allowance{MaxTokens: maxTokens}}, nil)
+	return tx, tx.linkTeam(store.Team{ID: 1, Lead: lead, Budget: config.Allowance{MaxTokens: maxTokens}}, nil)
 }
 
 func TestTheLifecycleHasNoTrapAndNoShortcut(t *testing.T) {
@@ -54,7 +54,7 @@ func TestATreeCannotMakeSubteamsForEver(t *testing.T) {
 		if root.checkRoomForSubteam(10) != nil {
 			break
 		}
-		tx.link(store.Team{ClosedAt: tx.now}, lead).join(store.Member{})
+		tx.linkTeam(store.Team{ClosedAt: tx.now}, lead).join(store.Member{})
 	}
 	if made != maxCreated/2 {
 		t.Errorf("it made %d subteams of one teammate", made)

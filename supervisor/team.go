@@ -73,7 +73,7 @@ func (tx *txn) planTeam(c *Call, req TeamRequest, folder teamFolder) (record sto
 // createTeam makes the team that planTeam has just returned.
 func (tx *txn) createTeam(c *Call, record store.Team) *team {
 	tx.lastTeam++
-	t := tx.link(record, c.caller.member())
+	t := tx.linkTeam(record, c.caller.member())
 	t.maker = c.caller.attempt
 	if t.maker != nil {
 		t.maker.subteams = append(t.maker.subteams, t)

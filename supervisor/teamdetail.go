@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"navrad/supervisor/api"
-	"navrad/supervisor/checks"
-	"navrad/supervisor/runs"
 )
 
 // detailEntries is how many of the latest blackboard entries a TeamDetail lists.
@@ -24,12 +22,18 @@ func (o Admin) TeamDetail(ctx context.Context, req api.TeamDetailRequest) (api.T
 	if err != nil {
 		return api.TeamDetail{}, err
 	}
-	view := api.TeamDetail{At: time.Now(), Usage: map[string]api.Usage{}, IDs: map[string]int{}}
+	view := api.TeamDetail{
+		At: time.Now(), Usage: map[string]api.Usage{}, IDs: map[string]int{}, Runs: []api.PastRun{},
+	}
 	t := c.team
 	meters := map[metered]string{}
-	var latest *runs.Run
-	o.s.apply(func(*txn) {
-		latest = t.run
+	o.s.apply(func(tx *txn) {
+		for _, id := range t.runs {
+			if r := tx.runs[id]; r != nil { // or the team has just been pruned
+				view.Runs = append(view.Runs, api.PastRun{RunID: id, Status: r.State.Status})
+			}
+		}
+		view.Removed, view.Attempts = pastWork(t)
 		view.Entries = t.board.Latest(detailEntries)
 		for _, m := range t.members {
 			view.IDs[m.Name] = m.ID
@@ -51,18 +55,21 @@ func (o Admin) TeamDetail(ctx context.Context, req api.TeamDetailRequest) (api.T
 			}
 		}
 	}
-	if latest != nil {
-		snapshot, err := c.snapshotRun(ctx, latest, "")
-		if err != nil {
-			return api.TeamDetail{}, err
-		}
-		view.Run = new(c.showRun(snapshot, noOutputs))
-		view.Run.Output = "" // like a verdict's text, it is read through Inspect, which is audited
-		view.Run.Check = checks.WithoutText(view.Run.Check)
-		for i, task := range view.Run.Tasks {
-			view.Run.Tasks[i].Check = checks.WithoutText(task.Check)
+	view.Timeline, err = o.s.timeline(ctx, t, req.Since, req.Lanes)
+	return view, err
+}
+
+// pastWork returns the teammates that have left t after some work, and counts all of t's attempts. It needs the lock.
+func pastWork(t *team) (removed []api.Target, attempts int) {
+	removed = []api.Target{}
+	for _, latest := range t.byName {
+		for m := latest; m != nil; m = m.former {
+			attempts += m.Messages
+			if m.Removed && m.Messages > 0 && m.Name != leadName {
+				removed = append(removed, api.Target{Team: t.id, Teammate: m.Name, TeammateID: m.ID})
+			}
 		}
 	}
-	view.Timeline, err = o.s.timeline(ctx, t, req.Since)
-	return view, err
+	slices.SortFunc(removed, func(a, b api.Target) int { return a.TeammateID - b.TeammateID })
+	return removed, attempts
 }

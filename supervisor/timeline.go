@@ -9,20 +9,9 @@ import (
 	"navrad/supervisor/api"
 )
 
-// timelineLanes is how many of a team's latest attempts its timeline has.
-const timelineLanes = 60
-
-// The kinds of Span.
-const (
-	spanQueue = "queue" // for a slot, a sandbox, the model's queue, tokens, or a resume
-	spanStart = "start" // until the agent's first request
-	spanModel = "model"
-	spanTool  = "tool" // all else that the agent does
-)
-
-// timeline has a lane for each of t's latest attempts. One that ended before since has no spans.
-func (s *Supervisor) timeline(ctx context.Context, t *team, since time.Time) ([]api.Lane, error) {
-	attempts, err := s.opts.Store.LatestAttempts(ctx, t.ID, timelineLanes)
+// timeline has a lane for each of t's latest n attempts. One that ended before since has no spans.
+func (s *Supervisor) timeline(ctx context.Context, t *team, since time.Time, n int) ([]api.Lane, error) {
+	attempts, err := s.opts.Store.LatestAttempts(ctx, t.ID, n)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +29,7 @@ func (s *Supervisor) timeline(ctx context.Context, t *team, since time.Time) ([]
 			if err != nil {
 				return nil, err
 			}
-			lane.Spans = spans(a.Attempt, append(calls, inFlight[a.AttemptID]...), end)
+			lane.Spans = api.Spans(a.Attempt, append(calls, inFlight[a.AttemptID]...), end)
 		}
 		lanes = append(lanes, lane)
 	}
@@ -52,33 +41,10 @@ func callsInFlight(t *team, now time.Time) map[store.AttemptID][]store.Timing {
 	timings := map[store.AttemptID][]store.Timing{}
 	for _, m := range t.staff() {
 		for _, a := range m.active() {
-			for _, call := range a.conversation.calls {
+			for _, call := range a.modelCalls.inFlight {
 				timings[a.AttemptID] = append(timings[a.AttemptID], call.timing(now))
 			}
 		}
 	}
 	return timings
-}
-
-// spans divides an attempt's time, up to end, by what it was doing.
-func spans(a store.Attempt, calls []store.Timing, end time.Time) (all []api.Span) {
-	reached := a.QueuedAt.UnixMilli()
-	until := func(kind string, to int64) {
-		to = min(to, end.UnixMilli())
-		if to > reached {
-			all = append(all, api.Span{Kind: kind, From: reached, To: to})
-			reached = to
-		}
-	}
-	until(spanQueue, cmp.Or(a.StartedAt, end).UnixMilli())
-	between := spanStart
-	for _, call := range calls {
-		replied := call.At.UnixMilli()
-		until(between, replied-call.LatencyMS-call.QueuedMS)
-		until(spanQueue, replied-call.LatencyMS)
-		until(spanModel, replied)
-		between = spanTool
-	}
-	until(between, end.UnixMilli())
-	return all
 }

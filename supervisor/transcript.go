@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"navrad/internal/protocol/completions"
 	"navrad/internal/store"
 	"navrad/supervisor/api"
 	"navrad/supervisor/ending"
@@ -13,12 +12,12 @@ import (
 
 // recordLastRequest adds to a's transcript a request that will now get no reply,
 // since that holds the answers to its last tool calls.
-func (tx *txn) recordLastRequest(a *attempt, v ending.Ending) {
-	if v.Renew {
+func (tx *txn) recordLastRequest(a *attempt, e ending.Ending) {
+	if e.Renew {
 		return
 	}
-	if sent := a.conversation.takeUnrecorded(); len(sent) > 0 {
-		tx.write(a.member.team, store.Turn{AttemptID: a.AttemptID, At: tx.now, Sent: sent, Error: v.Err().Error()})
+	if sent := a.conversation.TakeUnrecorded(); len(sent) > 0 {
+		tx.write(a.member.team, store.Turn{AttemptID: a.AttemptID, At: tx.now, Sent: sent, Error: e.Err().Error()})
 	}
 }
 
@@ -29,17 +28,6 @@ func describeEnding(ctx context.Context, db *store.Store, id store.AttemptID) (s
 		return past.State, err
 	}
 	return past.State + ": " + ending.Failure(past.Reason, past.Error).Because(past.Cause).Err().Error(), nil
-}
-
-// showTurns leaves out what nobody can read: signatures, encrypted reasoning and the bytes of images.
-func showTurns(turns []store.Turn) (shown []api.Turn) {
-	for _, t := range turns {
-		shown = append(shown, api.Turn{
-			At: t.At, Model: t.Model, Sent: completions.NewMessages(t.Sent), Reply: completions.NewMessage(t.Reply),
-			Usage: t.Usage, Cost: t.Cost, QueuedMS: t.QueuedMS, LatencyMS: t.LatencyMS, Error: t.Error,
-		})
-	}
-	return shown
 }
 
 // Transcript shows the operator what a teammate and its model said. It is audited.
@@ -69,7 +57,7 @@ func (o Admin) Transcript(ctx context.Context, req api.TranscriptRequest) (api.T
 		}
 		id := store.AttemptID{Member: m.ID, Number: req.Attempt}
 		turns, err := o.s.opts.Store.Transcript(ctx, id, req.After)
-		page.Turns = showTurns(turns)
+		page.Turns = api.NewTurns(turns)
 		if err == nil && page.Ended {
 			page.Ending, err = describeEnding(ctx, o.s.opts.Store, id)
 		}

@@ -98,8 +98,8 @@ type member struct {
 	raised   store.Commit  // the latest rise of its label
 }
 
-// link adds a team to the tree.
-func (tx *txn) link(record store.Team, lead *member) *team {
+// linkTeam adds a team to the tree.
+func (tx *txn) linkTeam(record store.Team, lead *member) *team {
 	t := &team{
 		Team: record, id: "team-" + strconv.Itoa(record.ID), lead: lead, byName: map[string]*member{},
 		jobs: map[string]*attempt{},

@@ -48,9 +48,8 @@ func (o Admin) TryCheck(ctx context.Context, req TryRequest) (_ taskboard.Verdic
 }
 
 func (s *Supervisor) baselineOfProject(ctx context.Context, t *team) (taskboard.Verdict, error) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := s.untilClose(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.lifetime, cancel)()
 	head, err := s.changes.BaseHead(ctx, 0, s.sourceOf(t), ifc.Public, nil, changes.Change{})
 	if err != nil {
 		return taskboard.Verdict{}, err

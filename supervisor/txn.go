@@ -140,3 +140,27 @@ func (n *notifier) notify() {
 		n.ch = nil
 	}
 }
+
+// awaitStored waits until all that has happened in t's tree is on disk, so that the
+// store can be read in place of memory.
+func (s *Supervisor) awaitStored(ctx context.Context, t *team) error {
+	return s.opts.Store.Wait(ctx, s.lastCommit(t))
+}
+
+// awaitDisk waits until all that has been queued for the store is on disk, however long that keeps failing.
+func (s *Supervisor) awaitDisk(ctx context.Context) error {
+	return s.opts.Store.WaitThroughFaults(ctx, s.opts.Store.LastCommit())
+}
+
+// lastCommit returns the place of the last change in t's tree.
+func (s *Supervisor) lastCommit(t *team) store.Commit {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return t.root.commit
+}
+
+// pace is Store.Pace for a write that must be made, even if its sender has hung up or the daemon is stopping.
+func (s *Supervisor) pace(q *store.Quota, size int) (queued func()) {
+	queued, _ = s.opts.Store.Pace(s.lifetime, q, size)
+	return queued
+}

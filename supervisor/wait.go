@@ -93,7 +93,7 @@ func (w *waiter) notifier() *notifier {
 func (w *waiter) check(tx *txn) (bool, error) {
 	c, t := w.c, w.c.team
 	members, err := w.req.members(t, c.Reader)
-	if err := errors.Join(tx.check(c.caller), err); err != nil {
+	if err := errors.Join(tx.checkStanding(c.caller), err); err != nil {
 		return false, err
 	}
 	w.questions = c.questionsTo(tx, t)

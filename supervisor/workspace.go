@@ -45,6 +45,7 @@ func (s *Supervisor) prepareWorkspace(ctx context.Context, a *attempt) error {
 		Clearance: m.Clearance,
 		MaxLabel:  m.maxLabel(),
 		ReadOnly:  !changes.Writes(a.grant),
+		Ahead:     s.spareTaker(a),
 	}
 	if a.job != nil {
 		req.NeedsNoFiles = req.ReadOnly && a.job.Member == "" // a planner or a synthesizer
@@ -66,6 +67,7 @@ func (s *Supervisor) prepareWorkspace(ctx context.Context, a *attempt) error {
 		a.try.workspace = w
 		if err == nil {
 			a.WorkspaceID = req.ID
+			a.Sandbox = a.try.Placement().SandboxID // it may have taken a spare
 			a.noteRun()
 			if a.candidates == nil {
 				m.WorkspaceID = req.ID

@@ -12,9 +12,11 @@ import (
 	"syscall"
 
 	"navrad/internal/guest/agent"
+	"navrad/internal/guest/launcher"
 	"navrad/internal/guest/probe"
 	"navrad/internal/guest/runner"
 	"navrad/internal/guest/tether"
+	"navrad/internal/protocol/assignment"
 )
 
 const usage = `Usage:
@@ -22,6 +24,7 @@ const usage = `Usage:
   navra-agent probe ...  examine the sandbox from inside
   navra-agent host       work on one task, and run the commands that navrad sends
   navra-agent tether     the same, in a sandbox that reaches navrad only by network
+  navra-agent launch     in such a sandbox, start the outside agent that its task is for
 
 Environment:
   NAVRA_TASK             what to do
@@ -53,6 +56,8 @@ func run(args []string) int {
 		return runner.Host(agent.Main)
 	case tether.Verb:
 		return tether.Main(args[1:], agent.Main)
+	case assignment.LauncherVerb:
+		return launcher.Main(os.Stderr)
 	case "-h", "--help", "help":
 		fmt.Print(usage)
 		return 0

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
 	"strings"
 	"syscall"
 	"time"
@@ -15,14 +14,10 @@ import (
 	"navrad/internal/config/project"
 	"navrad/internal/gateway/tools"
 	"navrad/internal/store"
-	"navrad/supervisor/api"
 	"navrad/supervisor/checks"
 	"navrad/supervisor/runs"
 	"navrad/supervisor/taskboard"
 )
-
-// checkFailure is the error of a run in which a check did not pass.
-type checkFailure struct{ error }
 
 // checkFlags are the flags of navrad run that make up a check.
 type checkFlags struct {
@@ -32,15 +27,14 @@ type checkFlags struct {
 	noProtect bool
 	none      bool
 	ofProject string // the check of navra.toml, if that may be used
-	models    int    // how many are named
+	lineup    int    // how many models or agents are named
 	tuning    string // one of the flags that were given to go with a check, if any was
 }
 
 func (f *checkFlags) declare(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.Command, "check", "",
-		"the shell `COMMAND` that must pass on the patch; it implies --write "+
-			"[that of navra.toml]")
+		"the shell `COMMAND` that must pass on the patch; it implies --write [that of navra.toml]")
 	flags.BoolVar(&f.none, "no-check", false, "do not use the check of navra.toml, or of the team's file")
 	flags.Var((*timeoutFlag)(&f.timeout), "check-timeout",
 		fmt.Sprintf("stop each run of the check after this `DURATION` [%ds]", checks.DefaultTimeoutSecs))
@@ -51,14 +45,14 @@ func (f *checkFlags) declare(cmd *cobra.Command) {
 	flags.IntVar(&f.retries, "retries", 0,
 		fmt.Sprintf("give a failure back to the teammate up to `N` times [%d]", checks.DefaultRetries))
 	flags.IntVar(&f.Candidates, "candidates", 0,
-		"make `N` independent tries at once; the first to pass wins [one for each --model]")
+		"make `N` independent tries at once; the first to pass wins [one for each --model or --agent]")
 	cmd.MarkFlagsMutuallyExclusive("protect", "no-protect")
 	cmd.MarkFlagsMutuallyExclusive("check", "no-check")
 }
 
 // read fills in the Check's settings that were given as flags, and leaves the others unset.
-func (f *checkFlags) read(given func(flag string) bool, models int) error {
-	f.models = models
+func (f *checkFlags) read(given func(flag string) bool, lineup int) error {
+	f.lineup = lineup
 	if f.Command == taskboard.NoCheck {
 		return errors.New("for no check, give --no-check")
 	}
@@ -105,7 +99,7 @@ func (f *runFlags) useProject() error {
 	}
 	f.check.ofProject = p.Check
 	if f.team+f.flow == "" {
-		mustChange := f.write || f.tasks+f.branch+f.check.tuning != "" || len(f.models) > 1
+		mustChange := f.write || f.tasks+f.branch+f.check.tuning != "" || f.check.lineup > 1
 		f.check.Command, f.check.IfChanged = p.Check, !mustChange
 	}
 	return nil
@@ -119,7 +113,7 @@ func (f checkFlags) requireCheck() error {
 	return fmt.Errorf("--%s goes with --check, or with a team, a flow or a list that has checks", f.tuning)
 }
 
-// layer returns top, with what it leaves unset taken from below. Failing both, each named model is a candidate.
+// layer returns top, with what it leaves unset taken from below. Failing both, each model or agent is a candidate.
 func (f checkFlags) layer(top, below taskboard.Check) taskboard.Check {
 	top.Command = cmp.Or(top.Command, below.Command)
 	if top.Command == "" {
@@ -129,8 +123,8 @@ func (f checkFlags) layer(top, below taskboard.Check) taskboard.Check {
 	top.Retries = cmp.Or(top.Retries, below.Retries)
 	top.IfChanged = top.IfChanged || below.IfChanged
 	top.Candidates = cmp.Or(top.Candidates, below.Candidates)
-	if top.Candidates == 0 && f.models > 1 {
-		top.Candidates = f.models
+	if top.Candidates == 0 && f.lineup > 1 {
+		top.Candidates = f.lineup
 	}
 	if top.Protect == nil {
 		top.Protect = below.Protect
@@ -170,80 +164,4 @@ func (f runFlags) applyCheckFlags(launch *tools.LaunchSpec) error {
 		team.Command = taskboard.NoCheck
 	}
 	return nil
-}
-
-// verdictsOf returns the verdicts of a run's tasks and then its own, each with the name of what it judged.
-func verdictsOf(run api.Run) iter.Seq2[string, taskboard.Verdict] {
-	return func(yield func(string, taskboard.Verdict) bool) {
-		isTasksOwn := len(run.Tasks) == 1 && run.Check != nil && !run.Backlog
-		for _, t := range run.Tasks {
-			if t.Check != nil && !isTasksOwn && !yield("task "+t.ID, *t.Check) {
-				return
-			}
-		}
-		if run.Check != nil {
-			yield(run.RunID, *run.Check)
-		}
-	}
-}
-
-// noteVerdicts says what came of a run's checks. Those of a backlog's tasks are rows of its report.
-func (in invocation) noteVerdicts(run api.Run) {
-	if run.Backlog {
-		run.Tasks = nil
-	}
-	for of, verdict := range verdictsOf(run) {
-		in.note("\n%s", describeVerdict(of, verdict))
-	}
-}
-
-// failedChecks returns a checkFailure if any of a run's checks did not pass.
-func failedChecks(run api.Run) error {
-	var failed []string
-	for of, verdict := range verdictsOf(run) {
-		if !verdict.Passed() {
-			failed = append(failed, of)
-		}
-	}
-	if len(failed) == 0 {
-		return nil
-	}
-	why := "there is no patch that passed the check of " + someOf(failed)
-	if run.Error != "" {
-		why += ": " + withoutNote(run.Error, run.Check)
-	}
-	return checkFailure{errors.New(why)}
-}
-
-// withoutNote takes from an error the note of its verdict, which describeVerdict gives beside the output.
-func withoutNote(text string, v *taskboard.Verdict) string {
-	if v == nil || v.Note == "" {
-		return text
-	}
-	return strings.TrimSuffix(text, ": "+v.Note)
-}
-
-func describeVerdict(of string, v taskboard.Verdict) string {
-	var lines []string
-	switch {
-	case v.Passed():
-		lines = append(lines, fmt.Sprintf("The check of %s passed, on try %d: %s", of, v.Tries, v.Command))
-	case v.Status == "":
-		lines = append(lines, fmt.Sprintf("The check of %s was not run: %s", of, v.Command))
-	default:
-		lines = append(lines, fmt.Sprintf("The check of %s did not pass (%s): %s", of, v.Status, v.Command))
-		for line := range strings.Lines(v.Output) {
-			lines = append(lines, "  | "+strings.TrimSuffix(line, "\n"))
-		}
-	}
-	if v.Note != "" {
-		lines = append(lines, "Note: "+v.Note+".")
-	}
-	if len(v.ProtectedChanged) > 0 {
-		lines = append(lines, "The patch touches protected files: "+strings.Join(v.ProtectedChanged, ", ")+".")
-	}
-	if v.Status == taskboard.TestsChanged {
-		lines = append(lines, "If those files are meant to change, name others with --protect, or give --no-protect.")
-	}
-	return strings.Join(lines, "\n")
 }

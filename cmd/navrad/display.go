@@ -84,6 +84,7 @@ func (d *display) show(seen api.RunWatch) {
 	first := d.isBlank()
 	d.board.update(seen)
 	d.showNotes(seen)
+	d.showSlowStart(seen)
 	if seen.Backlog && seen.Status.Ended() { // its report follows
 		d.printLine("")
 		return
@@ -144,6 +145,11 @@ func isRetrying(t api.TaskStatus) bool {
 	return t.Status == taskboard.InProgress && t.Check != nil && t.Check.Tries > 0 && !t.Check.Passed()
 }
 
+// awaitsBaseline reports whether a task waits for its check's first run, and for any set-up before that.
+func awaitsBaseline(t api.TaskStatus) bool {
+	return t.Check != nil && t.Check.Baseline == "" && t.Detail == "starting"
+}
+
 func taskState(run api.Run, t api.TaskStatus) string {
 	state := strings.ReplaceAll(cmp.Or(t.Detail, strings.ToLower(string(t.Status))), "_", " ")
 	switch {
@@ -151,7 +157,7 @@ func taskState(run api.Run, t api.TaskStatus) string {
 		return "merged"
 	case t.Status != taskboard.InProgress:
 		return state
-	case t.Check != nil && t.Check.Baseline == "" && t.Detail == "starting":
+	case awaitsBaseline(t):
 		return "checking the base"
 	case t.Detail == "" || t.Detail == "starting":
 		state = "running" // the finer steps last a moment

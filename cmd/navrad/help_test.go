@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -40,4 +41,29 @@ func TestEveryCommandHasExamplesThatParseAndIsInTheManual(t *testing.T) {
 		}
 	}
 	visit(newRoot())
+}
+
+// manualCommand matches a command in a block of sh or in backticks, up to any pipe, redirection or comment.
+var manualCommand = regexp.MustCompile("(?m)(?:^|`|\\| |\\$\\(|sudo )navrad ((?:\"[^\"]*\"|[^`|>#)\"\n])*)")
+
+func TestTheManualUsesOnlyFlagsThatExist(t *testing.T) {
+	pages, _ := filepath.Glob("../../docs/*.md") // the pattern is valid
+	for _, page := range append(pages, "../../README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, match := range manualCommand.FindAllStringSubmatch(string(text), -1) {
+			cmd, args, err := newRoot().Find(shellWord.FindAllString(match[1], -1))
+			if err != nil || !cmd.HasParent() {
+				continue // a sentence that begins with navrad
+			}
+			for _, arg := range args {
+				flag, isFlag := strings.CutPrefix(arg, "--")
+				if flag, _, _ = strings.Cut(flag, "="); isFlag && flag != "" && cmd.Flag(flag) == nil {
+					t.Errorf("%s: %s has no flag --%s", page, cmd.CommandPath(), flag)
+				}
+			}
+		}
+	}
 }

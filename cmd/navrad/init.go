@@ -41,14 +41,15 @@ func (c *cli) initProject() *cobra.Command {
 			"Show which image and hosts it needs, ask, and add them to the config. Then run the check in a " +
 			"sandbox, with no model. A navra.toml that is there already is kept.\n\n" +
 			"The exit code is 0 if the tests ran, even if some fail; 1 if they could not run; " +
-			"and 3 if the check failed without reporting any test.",
+			"and 3 if the check failed and navrad cannot tell whether any test ran.",
 		Example: "  navrad init\n  navrad init --yes --check \"make test\"\n  navrad init --image tools",
 	}
 	var f initFlags
 	flags := cmd.Flags()
 	flags.StringVar(&f.Dir, "workspace", "", "the project's `FOLDER` [the current one]")
 	flags.StringVar(&f.Check, "check", "", "the shell `COMMAND` that runs the tests [the usual one for the project]")
-	flags.StringVar(&f.Image, "image", "", "the `NAME` of the image, which is added if the config lacks it [the language's]")
+	flags.StringVar(&f.Image, "image", "",
+		"the `NAME` of the image, which is added if the config lacks it [the language's]")
 	flags.BoolVar(&f.Devcontainer, "devcontainer", false,
 		"use the image of the project's devcontainer.json [only if this host lacks the toolchain]")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "add a new image to the config without asking")
@@ -181,6 +182,7 @@ func (f runFlags) tryCheck(in invocation) (_ taskboard.Verdict, err error) {
 	if err := f.setWorkspace(in, h, &place); err != nil {
 		return taskboard.Verdict{}, err
 	}
+	defer in.followSlowStart()()
 	verdict, err := admin.TryCheck.Call(in.ctx, h.socket,
 		supervisor.TryRequest{Workspace: place.Workspace, Upload: place.Upload})
 	if errors.Is(in.ctx.Err(), context.Canceled) {
@@ -194,7 +196,7 @@ func (in invocation) showFinding(result initResult, took time.Duration) error {
 	if !v.Passed() {
 		in.note("%s", indented(v.Output+"\n"+v.Note))
 	}
-	const again = "Mend that, or " + project.File + ", and run navrad init again"
+	const again = "mend that, or " + project.File + ", and run navrad init again"
 	var text string
 	var failed error
 	switch result.Finding {
@@ -205,10 +207,11 @@ func (in invocation) showFinding(result initResult, took time.Duration) error {
 		text = "The tests ran, and some fail. A patch passes only if it mends them all, " +
 			"so narrow the check in " + project.File + " if they are not to be mended."
 	case projects.CannotRun:
-		failed = errors.New("the tests could not run, for the reason above. " + again)
+		failed = errors.New("the tests could not run, for the reason above: " + again)
 	default:
-		failed = checkFailure{fmt.Errorf("the check did not pass (%s), and reports no test that failed, "+
-			"so the tests may not have run. %s", v.Status, again)}
+		failed = checkFailure{fmt.Errorf("the check did not pass (%s), and navrad cannot tell whether any test ran. "+
+			"If the output above shows tests that fail, the project is ready for navrad run. If not, %s",
+			v.Status, again)}
 	}
 	return errors.Join(in.show(result, text), failed)
 }

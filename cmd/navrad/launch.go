@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,9 @@ func (f *runFlags) declareLaunchFlags(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.models, "model", nil,
 		"the `NAME` of the model that does all the work; repeat it for candidates to take in turn "+
 			"[each member's own, or auto]")
+	flags.StringSliceVar(&f.agents, "agent", nil,
+		"the `NAME` of a coding agent that does the work, such as claude-code or codex; "+
+			"repeat it for candidates to take in turn [navra-agent]")
 	flags.Var((*timeoutFlag)(&f.timeout), "timeout",
 		"end the run after this `DURATION`, such as 90m or 2h [budget.ceiling.timeout_secs]")
 	flags.IntVar(&f.maxTokens, "max-tokens", 0, "spend at most `N` tokens [budget.max_tokens, for each task of a list]")
@@ -40,6 +44,8 @@ func (f runFlags) checkLaunchFlags(given func(flag string) bool) error {
 		return errors.New("give a --max-tokens of at least 1")
 	case given("max-cost") && f.maxCost == 0:
 		return errors.New("give a --max-cost above 0, such as 2.50")
+	case given("agent") && len(f.agents) == 0, slices.Contains(f.agents, ""):
+		return errors.New("--agent is empty: give a name such as claude-code")
 	case given("branch") && f.branch == "":
 		return errors.New("--branch is empty: give the name of a new branch")
 	}
@@ -63,7 +69,7 @@ func (f runFlags) applyBudgetFlags(budget *recipe.Budget) {
 func (f runFlags) launch(in invocation, launch tools.LaunchSpec) (err error) {
 	in.ctx = untilHangup(in.ctx)
 	f.applyBudgetFlags(&launch.Team.Budget)
-	launch.Models, launch.Branch = f.models, f.branch
+	launch.Models, launch.Agents, launch.Branch = f.models, f.agents, f.branch
 	if err := f.checkBranch(in); err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func main() {
 func newRoot() *cobra.Command {
 	c := new(cli)
 	cobra.EnableCommandSorting = false
-	root := group("navrad", "Run teams of sandboxed agents for a lead that need not trust them")
+	root := group("navrad", "Give tasks to sandboxed agents, and get back work that passed your check")
 	root.Example = "  navrad run --check \"pytest -q\" \"Fix the ordinal of 13\"\n" +
 		"  navrad run \"Find the errors that this project drops\"\n  navrad serve &\n" +
 		"  navrad connect claude-code\n  navrad dashboard"

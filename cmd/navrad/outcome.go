@@ -61,6 +61,10 @@ func (in invocation) offerPatch(run api.Run) {
 		}
 		return
 	}
+	if run.Branch != "" && whyNoBranch(run) == "" { // the branch is the way to take it
+		in.note("\nFiles changed: %d. Read the patch with %s.", run.FilesChanged, in.hint("diff", run.RunID))
+		return
+	}
 	apply := run.RunID
 	if run.Status == teamrun.Failed {
 		apply += " --unfinished"

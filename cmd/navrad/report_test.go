@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"navrad/internal/config"
 	"navrad/supervisor/api"
 	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
@@ -160,5 +161,28 @@ func TestProgressTellsOfEachFailedTryOnce(t *testing.T) {
 	wantIn(t, text, "fix: try 1 did not pass the check (timed_out).", "checking, try 2")
 	if strings.Count(text, "did not pass") > 1 || strings.Contains(text, "try 3") || strings.Contains(text, "synthes") {
 		t.Errorf("it says too much:\n%s", text)
+	}
+}
+
+func TestACheckThatHadNoImageSaysWhichCommandAddsOne(t *testing.T) {
+	run := api.Run{RunID: "run-1", Progress: api.Progress{Check: &taskboard.Verdict{Status: taskboard.CheckError}}}
+	for _, images := range []map[string]config.Image{nil, {"tools": {Host: true}}} {
+		var said strings.Builder
+		invocation{cfg: &config.Config{Images: images}, printer: printer{err: &said}}.noteVerdicts(run)
+		if strings.Contains(said.String(), "`navrad init`") != (len(images) == 0) {
+			t.Errorf("with %d images it says:\n%s", len(images), &said)
+		}
+	}
+}
+
+func TestAPatchThatGetsABranchIsNotOfferedForApplyingToo(t *testing.T) {
+	for _, branch := range []string{"", "night"} {
+		var said strings.Builder
+		run := api.Run{RunID: "run-1", Progress: api.Progress{Status: teamrun.Completed, FilesChanged: 1, Branch: branch}}
+		invocation{printer: printer{err: &said}}.offerPatch(run)
+		wantIn(t, said.String(), "`navrad diff run-1`")
+		if strings.Contains(said.String(), "navrad apply") != (branch == "") {
+			t.Errorf("with the branch %q it says:\n%s", branch, &said)
+		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -30,7 +29,7 @@ type runFlags struct {
 	local, yes, write      bool
 	solo, plan, detach     bool
 	image                  string
-	models                 []string
+	models, agents         []string
 	check                  checkFlags
 	timeout                time.Duration
 	maxTokens              int
@@ -52,45 +51,19 @@ func (c *cli) run() *cobra.Command {
 			"With a daemon up, closing the terminal leaves the run going, and navrad attach comes back to it.",
 		Example: "  navrad run --check \"pytest -q\" \"Fix the ordinal of 13\"\n" +
 			"  navrad run --check \"go test ./...\" --model small --model large \"Fix the parser\"\n" +
+			"  navrad run --check \"pytest -q\" --agent claude-code --agent codex \"Fix the parser\"\n" +
 			"  navrad run --tasks TODO.md --check \"go test ./...\" --branch night --detach\n" +
 			"  navrad run \"Find where errors are swallowed\"\n" +
 			"  navrad run --team team.yaml --workspace ~/src/shop \"Review the checkout code\"\n" +
 			"  navrad run --write \"Fix the failing tests\"\n" +
 			"  navrad run --flow review --param path=token",
-		PreRunE: func(cmd *cobra.Command, args []string) error {
-			given := cmd.Flags().Changed
-			if err := f.check.read(given, len(f.models)); err != nil {
-				return err
-			}
-			if err := f.checkLaunchFlags(given); err != nil {
-				return err
-			}
-			if err := f.useProject(); err != nil {
-				return err
-			}
-			if f.team == "" && f.flow == "" {
-				f.write = f.write || f.check.Command != "" || f.tasks != "" || f.branch != ""
-				if f.check.Command != "" && f.tasks == "" {
-					f.solo = !f.plan
-				}
-			}
-			switch {
-			case f.check.Command+f.team+f.flow+f.tasks == "" && f.check.tuning != "":
-				return f.check.requireCheck()
-			case given("tasks") && f.tasks == "":
-				return errors.New("--tasks is empty: give a file, or - for stdin")
-			case f.flow == "" && f.tasks == "" && strings.TrimSpace(strings.Join(args, "")) == "":
-				return errors.New("give an objective, in quotes, or a list of tasks with --tasks")
-			case f.flow == "" && len(f.parameters) > 0:
-				return errors.New("--param goes with --flow")
-			case f.image != "" && !f.write:
-				return errors.New("--image goes with --write or --check; a team or a flow names its own")
-			case slices.ContainsFunc(f.parameters, func(p string) bool { return !strings.Contains(p, "=") }):
-				return errors.New("give each --param as NAME=VALUE")
-			}
-			return nil
-		},
+		PreRunE: f.complete,
 	}
+	f.declare(cmd)
+	return c.query(cmd, f.run)
+}
+
+func (f *runFlags) declare(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.workspace, "workspace", "", "the `FOLDER` that the team works in [the current one]")
 	flags.StringVar(&f.tasks, "tasks", "",
@@ -100,7 +73,7 @@ func (c *cli) run() *cobra.Command {
 	flags.StringArrayVar(&f.parameters, "param", nil, "a parameter of the flow, as `NAME=VALUE`")
 	flags.BoolVar(&f.write, "write", false,
 		"use a team of developers, who change private copies and run commands; navrad apply takes their patch")
-	flags.BoolVar(&f.solo, "solo", false, "give the objective to one teammate, with no planner [with --check]")
+	flags.BoolVar(&f.solo, "solo", false, "give the objective to one teammate, with no planner [with --check or --agent]")
 	flags.BoolVar(&f.plan, "plan", false, "have a planner split the objective into tasks [without --check]")
 	f.check.declare(cmd)
 	flags.StringVar(&f.image, "image", "",
@@ -114,52 +87,64 @@ func (c *cli) run() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("team", "flow", "solo")
 	cmd.MarkFlagsMutuallyExclusive("plan", "flow", "solo", "tasks")
 	cmd.MarkFlagsMutuallyExclusive("script", "fallback-script")
-	return c.query(cmd, func(in invocation) error {
-		tasks, err := f.readTasks(in)
-		if err != nil {
-			return err
-		}
-		if f.check.Command != "" && f.check.ofProject != "" && in.cfg.Mode() == config.InProcess {
-			return errors.New("navra.toml has a check, which runs only in a sandbox, and server.containerized " +
-				"is false: change that, or give --no-check")
-		}
-		checked := f.check.Command != "" || runs.HasChecks(store.Procedure{Plan: tasks})
-		launch, err := f.launchSpec(in, checked)
-		if err != nil {
-			return err
-		}
-		if tasks != nil {
-			f.applyTasks(in, &launch, tasks)
-		}
-		if err := f.applyCheckFlags(&launch); err != nil {
-			return err
-		}
-		return f.launch(in, launch)
-	})
 }
 
-// timeoutFlag is a duration that may also be given as bare seconds, as timeout_secs is.
-type timeoutFlag time.Duration
-
-func (*timeoutFlag) Type() string { return "duration" }
-
-func (t *timeoutFlag) String() string {
-	if *t == 0 {
-		return ""
+// complete fills in what the flags imply and what navra.toml gives, and refuses flags that do not go together.
+func (f *runFlags) complete(cmd *cobra.Command, args []string) error {
+	given := cmd.Flags().Changed
+	if err := f.check.read(given, max(len(f.models), len(f.agents))); err != nil {
+		return err
 	}
-	return time.Duration(*t).String()
-}
-
-func (t *timeoutFlag) Set(text string) error {
-	if _, err := strconv.Atoi(text); err == nil {
-		text += "s"
+	if err := f.checkLaunchFlags(given); err != nil {
+		return err
 	}
-	d, err := time.ParseDuration(text)
-	if err != nil {
-		return errors.New("give seconds, or a duration such as 90m or 2h")
+	if err := f.useProject(); err != nil {
+		return err
 	}
-	*t = timeoutFlag(d)
+	if f.team == "" && f.flow == "" {
+		f.write = f.write || f.check.Command != "" || f.tasks != "" || f.branch != "" || f.agents != nil
+		if (f.check.Command != "" || f.agents != nil) && f.tasks == "" {
+			f.solo = !f.plan
+		}
+	}
+	switch {
+	case f.check.Command+f.team+f.flow+f.tasks == "" && f.check.tuning != "":
+		return f.check.requireCheck()
+	case given("tasks") && f.tasks == "":
+		return errors.New("--tasks is empty: give a file, or - for stdin")
+	case f.flow == "" && f.tasks == "" && strings.TrimSpace(strings.Join(args, "")) == "":
+		return errors.New("give an objective, in quotes, or a list of tasks with --tasks")
+	case f.flow == "" && len(f.parameters) > 0:
+		return errors.New("--param goes with --flow")
+	case f.image != "" && !f.write:
+		return errors.New("--image goes with --write or --check; a team or a flow names its own")
+	case slices.ContainsFunc(f.parameters, func(p string) bool { return !strings.Contains(p, "=") }):
+		return errors.New("give each --param as NAME=VALUE")
+	}
 	return nil
+}
+
+func (f *runFlags) run(in invocation) error {
+	tasks, err := f.readTasks(in)
+	if err != nil {
+		return err
+	}
+	if f.check.Command != "" && f.check.ofProject != "" && in.cfg.Mode() == config.InProcess {
+		return errors.New("navra.toml has a check, which runs only in a sandbox, and server.containerized " +
+			"is false: change that, or give --no-check")
+	}
+	checked := f.check.Command != "" || runs.HasChecks(store.Procedure{Plan: tasks})
+	launch, err := f.launchSpec(in, checked)
+	if err != nil {
+		return err
+	}
+	if tasks != nil {
+		f.applyTasks(in, &launch, tasks)
+	}
+	if err := f.applyCheckFlags(&launch); err != nil {
+		return err
+	}
+	return f.launch(in, launch)
 }
 
 // launchSpec returns the team that the flags name. checked says that some of its work has a check.
@@ -167,16 +152,20 @@ func (f runFlags) launchSpec(in invocation, checked bool) (launch tools.LaunchSp
 	launch = tools.LaunchSpec{Team: recipe.Default(), Objective: strings.Join(in.args, " "), Local: f.local}
 	if f.write {
 		// Where the operator has turned sandboxes off, editing is all that --write can mean.
-		commands := in.cfg.Mode() != config.InProcess || f.image != "" || checked
+		commands := in.cfg.Mode() != config.InProcess || f.image != "" || checked || f.agents != nil
 		if !commands {
 			in.note("note: server.containerized is false, so the team can edit files but cannot run commands or tests")
 		}
 		launch.Team = recipe.Developers(commands, f.image)
 	}
-	name := cmp.Or(f.team, f.flow)
-	if name == "" {
-		return launch, nil
+	if name := cmp.Or(f.team, f.flow); name != "" {
+		return f.withNamedTeam(in, launch, name)
 	}
+	return launch, nil
+}
+
+// withNamedTeam gives launch the team of --team or --flow, which is a file or is in the config's library.
+func (f runFlags) withNamedTeam(in invocation, launch tools.LaunchSpec, name string) (_ tools.LaunchSpec, err error) {
 	library, skipped := recipe.Load(in.cfg.FlowDirs, in.cfg.TeamDirs)
 	var text []byte
 	ext := filepath.Ext(name)

@@ -32,7 +32,8 @@ func TestCheckFlagsLieOverATeamsCheckAndUnderATasks(t *testing.T) {
 
 	retries := checkFlags{Check: taskboard.Check{Retries: new(5)}, tuning: "retries"}
 	plan := []teamrun.Task{{Check: filed}, {Check: taskboard.Check{Command: "own"}}, {}}
-	wantIn(t, apply(retries, recipe.Team{Plan: plan}), `[{},{"check":"old"`, `"retries":7},{"check":"own","retries":5},{}]`)
+	wantIn(t, apply(retries, recipe.Team{Plan: plan}),
+		`[{},{"check":"old"`, `"retries":7},{"check":"own","retries":5},{}]`)
 	wantIn(t, apply(retries, recipe.Team{Plan: plan[2:]}), "--retries goes with --check")
 }
 

@@ -8,15 +8,15 @@ import (
 	"navrad/internal/gateway/admin"
 	"navrad/internal/store"
 	"navrad/internal/store/leads"
-	"navrad/supervisor"
 	"navrad/supervisor/api"
+	"navrad/supervisor/runs"
 )
 
 // inspectRun returns all of a run, with the daemon up or down.
 func inspectRun(in invocation, id string) (api.Run, error) {
 	seen, err := admin.Inspect.Call(in.ctx, in.adminSocket(), api.Target{Run: id})
 	if isDaemonDown(err) {
-		return readStoredRun(in, id, supervisor.InspectStored)
+		return readStoredRun(in, id, runs.InspectStored)
 	} else if err != nil {
 		return api.Run{}, err
 	}
@@ -29,7 +29,7 @@ func readStoredRun(
 ) (run api.Run, err error) {
 	if in.state().IsUnused() {
 		return run, fmt.Errorf("%w %q: navrad is not running, and %s holds no runs",
-			supervisor.ErrNoRun, id, in.state())
+			runs.ErrNoRun, id, in.state())
 	}
 	err = withState(func(in invocation, registry leads.Registry) (err error) {
 		run, err = read(in.ctx, registry.Store, id)

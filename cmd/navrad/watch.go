@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"navrad/internal/gateway/admin"
-	"navrad/supervisor"
 	"navrad/supervisor/api"
+	"navrad/supervisor/runs"
 )
 
 const (
@@ -165,11 +165,11 @@ func (w *watcher) readStore() error {
 		return nil
 	}
 	w.outage.storeRead = time.Now()
-	run, err := readStoredRun(w.invocation, w.seen.RunID, supervisor.WatchStored)
+	run, err := readStoredRun(w.invocation, w.seen.RunID, runs.WatchStored)
 	switch {
 	case err == nil:
 		w.seen = api.RunWatch{Run: run}
-	case errors.Is(err, supervisor.ErrNoRun) || !w.knowsRun(): // a service's folder cannot be read, but it comes back
+	case errors.Is(err, runs.ErrNoRun) || !w.knowsRun(): // a service's folder cannot be read, but it comes back
 		return err
 	}
 	if w.seen.Status.Ended() {

@@ -8,9 +8,9 @@ section: devel
 maintainer: The navrad authors <navrad@localhost>
 license: Apache-2.0
 description: |-
-  Teams of sandboxed agents for a lead that need not trust them
-  navrad is an MCP server that runs each teammate in a rootless Podman container,
-  within budgets and limits. After installing it, run: sudo navrad setup
+  Gives coding tasks to sandboxed agents, and checks their work
+  navrad runs each agent in a rootless Podman container, within a budget, and
+  returns a patch that passed your tests. After installing it, run: sudo navrad setup
 
 scripts:
   postinstall: package/postinstall

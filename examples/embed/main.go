@@ -93,7 +93,8 @@ func report(_ context.Context, event teamrun.Event) {
 type store struct{ state *teamrun.State }
 
 func (s *store) Save(_ context.Context, state teamrun.State) error {
-	if s.state = &state; state.Status.Ended() {
+	s.state = &state
+	if state.Status.Ended() {
 		log.Println("saved", state.TeamID)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"navrad/ifc"
+	"navrad/sandbox/hostprogram"
 	"navrad/supervisor/money"
 )
 
@@ -15,6 +16,8 @@ type Config struct {
 	Path string `toml:"-"`
 	// CredentialsDir is where systemd put this process's credentials, or "".
 	CredentialsDir string `toml:"-"`
+	// Programs is where, by this process's environment, the host has outside agents.
+	Programs hostprogram.Host `toml:"-"`
 
 	CognitiveCore string           `toml:"cognitive_core"`
 	FlowDirs      []string         `toml:"flow_dirs"`
@@ -26,7 +29,9 @@ type Config struct {
 	Workspace     Workspace        `toml:"workspace"`
 	Models        map[string]Model `toml:"models"`
 	Images        map[string]Image `toml:"images"`
+	Agents        map[string]Agent `toml:"agents"`
 	Upstream      []Upstream       `toml:"upstream"`
+	Telemetry     Telemetry        `toml:"telemetry"`
 }
 
 // Server is the [server] section.
@@ -215,6 +220,11 @@ type Mount struct {
 type Upstream struct {
 	Name string `toml:"name"`
 
+	// For the servers of a .mcp.json, or only the one with Name. See ExpandUpstreams.
+	File      string            `toml:"file"`
+	Variables map[string]string `toml:"-" json:"-"` // that were filled in, in a server that came from one
+	modelKeys []string          // the variables that may not be
+
 	// For a server on stdio.
 	Command []string          `toml:"command" json:"-"`
 	Dir     string            `toml:"dir"`
@@ -251,7 +261,7 @@ func (c *Config) KeyFiles() []string {
 		files = append(files, m.APIKeyFile, m.CredentialsFile)
 	}
 	for _, u := range c.Upstream {
-		files = append(files, u.APIKeyFile)
+		files = append(files, u.APIKeyFile, u.File)
 	}
 	slices.Sort(files)
 	return slices.DeleteFunc(files, func(file string) bool { return file == "" })

@@ -19,7 +19,8 @@ func TestEditingAnImageRewritesOnlyWhatChanges(t *testing.T) {
 		},
 		"carriage returns": {"[images.go]\r\nimage = 'a'\r\n", toHost, "[images.go]\r\nhost = true\r\n"},
 		"comments and other keys": {
-			"[images.go] # ours\n# why\nimage = 'a#b'   # pinned\nmounts = [{source = '/usr', target = '/a'}]\n\n# next\n[budget]\n",
+			"[images.go] # ours\n# why\nimage = 'a#b'   # pinned\n" +
+				"mounts = [{source = '/usr', target = '/a'}]\n\n# next\n[budget]\n",
 			func(i *Image) { i.Image, i.Description = "c", "two\n\"lines\"" },
 			"[images.go] # ours\n# why\nimage = \"c\"   # pinned\nmounts = [{source = '/usr', target = '/a'}]\n" +
 				"description = \"two\\n\\\"lines\\\"\"\n\n# next\n[budget]\n",

@@ -46,7 +46,18 @@ func (i Image) Apply(spec *sandbox.Spec) {
 	}
 }
 
-// resolveImages comes last, when the paths that no sandbox may see are known.
+// With returns i with more mounts, less those whose paths it has filled already.
+func (i Image) With(mounts []sandbox.Mount) Image {
+	own := i.Mounts
+	for _, mount := range mounts {
+		if !slices.ContainsFunc(own, func(m Mount) bool { return isUnder(mount.Target, m.Target) }) {
+			i.Mounts = append(slices.Clip(i.Mounts), Mount(mount))
+		}
+	}
+	return i
+}
+
+// resolveImages comes late, when the paths that no sandbox may see are known.
 func (f *file) resolveImages(cfg *Config) {
 	names := slices.Sorted(maps.Keys(cfg.Images))
 	for _, name := range names {
@@ -68,12 +79,7 @@ func (f *file) resolveImages(cfg *Config) {
 		if err := limits.Size("it", image.Description, limits.MaxDescription); err != nil {
 			f.fail(k.child("description"), "%v", err)
 		}
-		f.checkEnv(k.child("env"), image.Env)
-		for _, variable := range slices.Sorted(maps.Keys(image.Env)) {
-			if strings.HasPrefix(variable, "NAVRA_") {
-				f.fail(k.child("env").child(variable), "names that begin with NAVRA_ are navrad's own: remove it")
-			}
-		}
+		f.checkSandboxEnv(k.child("env"), image.Env)
 		for i, device := range image.Devices {
 			if !cdiName.MatchString(device) {
 				f.fail(k.child("devices").item(i+1),
@@ -98,6 +104,15 @@ func (f *file) resolveImages(cfg *Config) {
 			fix = "did you mean " + near + "?"
 		}
 		f.fail("server.default_image", "there is no [%s] section: %s", key("images").child(name), fix)
+	}
+}
+
+func (f *file) checkSandboxEnv(k key, env map[string]string) {
+	f.checkEnv(k, env)
+	for _, variable := range slices.Sorted(maps.Keys(env)) {
+		if strings.HasPrefix(variable, "NAVRA_") {
+			f.fail(k.child(variable), "names that begin with NAVRA_ are navrad's own: remove it")
+		}
 	}
 }
 

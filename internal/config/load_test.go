@@ -172,7 +172,7 @@ func TestTheShippedExamplesParseWhenUncommented(t *testing.T) {
 		OpenAI: true, Ollama: true, Anthropic: true, Vertex: true, Script: true,
 	})
 	equal(t, "label rules", len(cfg.Workspace.Labels), 1)
-	equal(t, "images and upstream servers", []int{len(cfg.Images), len(cfg.Upstream)}, []int{1, 2})
+	equal(t, "images and upstream servers", []int{len(cfg.Images), len(cfg.Upstream)}, []int{1, 3})
 }
 
 func TestTheShippedFileAndTheManualNameEveryKey(t *testing.T) {

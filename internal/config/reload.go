@@ -34,6 +34,7 @@ func (c *Config) Reloaded(next *Config) (merged *Config, needRestart []string) {
 	keep(&needRestart, "workspace.setup_cache_size", &merged.Workspace.SetupCacheSize, c.Workspace.SetupCacheSize)
 	keep(&needRestart, "workspace.keep_secs", &merged.Workspace.KeepSecs, c.Workspace.KeepSecs)
 	keep(&needRestart, "workspace.spare_copies", &merged.Workspace.SpareCopies, c.Workspace.SpareCopies)
+	keep(&needRestart, "telemetry", &merged.Telemetry, c.Telemetry)
 	if len(c.Upstream)+len(next.Upstream) > 0 {
 		keep(&needRestart, "upstream", &merged.Upstream, c.Upstream)
 	}
@@ -44,6 +45,7 @@ func (c *Config) Reloaded(next *Config) (merged *Config, needRestart []string) {
 	}
 	if merged.mountsExpose() {
 		keep(&needRestart, "images", &merged.Images, c.Images)
+		keep(&needRestart, "agents", &merged.Agents, c.Agents)
 		keep(&needRestart, "server.default_image", &to.DefaultImage, from.DefaultImage)
 	}
 	return merged, needRestart

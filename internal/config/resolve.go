@@ -59,6 +59,7 @@ func defaults() *Config {
 		},
 		Models: map[string]Model{},
 		Images: map[string]Image{},
+		Agents: map[string]Agent{},
 	}
 }
 
@@ -79,6 +80,8 @@ func (f *file) resolveAll(cfg *Config) {
 	f.resolveModels(cfg.Models, cfg.Budget.MaxParallel)
 	f.resolveUpstreams(cfg.Upstream, cfg.Models)
 	f.resolveImages(cfg)
+	f.resolveTelemetry(cfg.Telemetry)
+	f.resolveAgents(cfg)
 }
 
 func (f *file) resolveServer(s *Server) {

@@ -32,22 +32,17 @@ func (f *file) resolveUpstreams(servers []Upstream, models map[string]Model) {
 		if f.failed(k) {
 			continue
 		}
-		if !upstreamName.MatchString(u.Name) {
-			f.fail(k.child("name"), `give the server a name of 1 to 32 letters, digits, - and _, such as "git"`)
-		} else if slices.ContainsFunc(servers[:i],
-			func(earlier Upstream) bool { return strings.EqualFold(earlier.Name, u.Name) }) {
-			f.fail(k.child("name"), "an earlier server is named %q too: give each a name of its own", u.Name)
+		if u.File != "" {
+			f.resolveFile(k, u, models)
+		} else {
+			f.resolveTransport(k, u, models)
 		}
 		switch {
-		case f.failed(k.child("command")) || f.failed(k.child("url")):
-		case len(u.Command) > 0 && u.URL != "":
-			f.fail(k.child("url"), "command is set too: keep one of them")
-		case len(u.Command) > 0:
-			f.resolveCommand(k, u, models)
-		case u.URL != "":
-			f.resolveURL(k, u)
-		default:
-			f.fail(k.child("command"), `a server needs a command, such as ["mcp-server-git"], or else a url`)
+		case u.File != "" && u.Name == "": // the file names them
+		case !upstreamName.MatchString(u.Name):
+			f.fail(k.child("name"), `give the server a name of 1 to 32 letters, digits, - and _, such as "git"`)
+		case hasServer(servers[:i], u.Name):
+			f.fail(k.child("name"), "an earlier server is named %q too: give each a name of its own", u.Name)
 		}
 		for j, tool := range u.WriteTools {
 			if slices.Contains(u.ReadTools, tool) {
@@ -61,6 +56,40 @@ func (f *file) resolveUpstreams(servers []Upstream, models map[string]Model) {
 			u.TimeoutSecs = 45
 		}
 		f.checkRange(k.child("timeout_secs"), u.TimeoutSecs, 1, 86400)
+	}
+}
+
+func hasServer(servers []Upstream, name string) bool {
+	return slices.ContainsFunc(servers, func(u Upstream) bool { return strings.EqualFold(u.Name, name) })
+}
+
+func (f *file) resolveTransport(k key, u *Upstream, models map[string]Model) {
+	switch {
+	case f.failed(k.child("command")) || f.failed(k.child("url")) || f.failed(k.child("file")):
+	case len(u.Command) > 0 && u.URL != "":
+		f.fail(k.child("url"), "command is set too: keep one of them")
+	case len(u.Command) > 0:
+		f.resolveCommand(k, u, models)
+	case u.URL != "":
+		f.resolveURL(k, u)
+	default:
+		f.fail(k.child("command"), `a server needs a command, such as ["mcp-server-git"], or else a url`)
+	}
+}
+
+// resolveFile does not read the file: see ExpandUpstreams.
+func (f *file) resolveFile(k key, u *Upstream, models map[string]Model) {
+	f.refuseUnused(k, "file", map[string]bool{
+		"command": len(u.Command) > 0, "dir": u.Dir != "", "env": len(u.Env) > 0, "pass_env": len(u.PassEnv) > 0,
+		"url": u.URL != "", "headers": len(u.Headers) > 0, "api_key_env": u.APIKeyEnv != "",
+		"api_key_file": u.APIKeyFile != "", "api_key_credential": u.APIKeyCredential != "",
+	})
+	if u.Name == "" && len(u.ReadTools)+len(u.WriteTools) > 0 {
+		f.fail(k.child("name"), "read_tools and write_tools are about one server: name which of the file's it is")
+	}
+	u.File = f.absPath(k.child("file"), u.File)
+	for _, name := range slices.Sorted(maps.Keys(models)) {
+		u.modelKeys = append(u.modelKeys, keyVariable(models[name]))
 	}
 }
 

@@ -64,6 +64,8 @@ func TestEachUpstreamMistakeGetsOneMessageWithItsFix(t *testing.T) {
 		{stdio + "read_tools = ['t']\nwrite_tools = ['t']", "in read_tools too"},
 		{stdio + "timeout_secs = 0", "from 1"},
 		{stdio + "clearance = 'top'", "public, sensitive"},
+		{named + "file = 'x'\nurl = 'http://x.test'", "no effect beside file"},
+		{"[[upstream]]\nfile = 'x'\nread_tools = ['t']", "name which"},
 		{named + "url = 'x.test/mcp'", "http:// or https://"},
 		{named + "url = 'http://a:hunter2@x.test'", "no user or password"},
 		{web + "pass_env = ['A']", "no effect beside url"},

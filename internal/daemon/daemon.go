@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -24,6 +25,7 @@ import (
 	"navrad/internal/metrics"
 	"navrad/internal/store"
 	"navrad/internal/store/leads"
+	"navrad/internal/traces"
 	"navrad/internal/workspace/worktree"
 	"navrad/sandbox"
 	"navrad/sandbox/podman"
@@ -98,17 +100,9 @@ func (d *Daemon) start(ctx context.Context, cfg *config.Config) (err error) {
 	}
 	d.onClose(func() error { d.parts.Models.Close(); return nil })
 	d.warn(d.parts)
-
-	lock, err := d.state.lock()
-	if err != nil {
+	if err := d.openState(ctx); err != nil {
 		return err
 	}
-	d.onClose(lock.Close)
-	d.registry, err = d.state.Open(ctx)
-	if err != nil {
-		return err
-	}
-	d.onClose(d.registry.Store.Close)
 
 	if d.opts.Transient && cfg.Server.CallbackURL == "" { // or else its sandboxes expect the configured address
 		cfg = new(*cfg)
@@ -122,12 +116,7 @@ func (d *Daemon) start(ctx context.Context, cfg *config.Config) (err error) {
 		return err
 	}
 	isolation := d.parts.Driver.Isolation()
-	trees, err := worktree.Open(worktree.Options{
-		Dir: d.state.workspacesDir(), MaxBytes: int64(cfg.Workspace.MaxSize), MaxFiles: cfg.Workspace.MaxFiles,
-		Owner: (*worktree.Owner)(isolation.WorkspaceOwner), LayerBytes: int64(cfg.Workspace.SetupCacheSize),
-		ShareObjects: !isolation.Remote, MaxSpares: cfg.Workspace.SpareCopies,
-		TotalBytes: int64(cfg.Workspace.MaxTotalSize), MinFree: int64(cfg.Workspace.MinFree),
-	})
+	trees, err := d.openTrees(cfg.Workspace, isolation)
 	if err != nil {
 		return err
 	}
@@ -138,6 +127,7 @@ func (d *Daemon) start(ctx context.Context, cfg *config.Config) (err error) {
 		return err
 	}
 	d.onClose(servers.Close)
+	tracer := d.startTraces(ctx, cfg)
 	d.Supervisor, err = supervisor.New(ctx, supervisor.Options{
 		Settings: d.parts.Settings, Store: d.registry.Store,
 		Key: d.registry.Key, Trees: trees, Uploads: d.state.uploadsDir(), Egress: d.egressProxy(),
@@ -148,18 +138,7 @@ func (d *Daemon) start(ctx context.Context, cfg *config.Config) (err error) {
 	}
 	d.onClose(func() error { d.Supervisor.Close(); return nil })
 
-	d.dispatcher.Store(tools.New(tools.Parts{
-		Supervisor: d.Supervisor, Store: d.registry.Store, Metrics: d.metrics,
-		Personas: d.parts.Personas, Recipes: d.parts.Recipes, Upstream: servers,
-	}))
-	verbs := admin.Handler(admin.Parts{
-		Supervisor: d.Supervisor, Leads: d.registry, Dispatcher: d.Dispatcher,
-		Reload: d.Reload, Login: d.login, URL: d.URL(), Transient: d.opts.Transient,
-	})
-	d.gate.Open(gateway.Parts{
-		Leads: d.registry, Supervisor: d.Supervisor, Dispatcher: d.Dispatcher, Dashboard: d.dashboard.Handler(verbs),
-		Metrics: d.metrics, Version: d.opts.Version, Log: log,
-	})
+	verbs := d.openGateway(servers, tracer)
 	if !d.opts.Transient {
 		d.watchStore()
 	}
@@ -172,6 +151,47 @@ func (d *Daemon) start(ctx context.Context, cfg *config.Config) (err error) {
 	log.Info("ready", zap.String("mcp", d.URL()+"/mcp"), zap.String("mode", isolation.Mode),
 		zap.String("state", string(d.state)), zap.Strings("workspace", cfg.Workspace.Roots))
 	return nil
+}
+
+// openState takes the state folder for this daemon alone, and opens its database and its key.
+func (d *Daemon) openState(ctx context.Context) error {
+	lock, err := d.state.lock()
+	if err != nil {
+		return err
+	}
+	d.onClose(lock.Close)
+	d.registry, err = d.state.Open(ctx)
+	if err != nil {
+		return err
+	}
+	d.onClose(d.registry.Store.Close)
+	return nil
+}
+
+func (d *Daemon) openTrees(cfg config.Workspace, isolation sandbox.Isolation) (*worktree.Pool, error) {
+	return worktree.Open(worktree.Options{
+		Dir: d.state.workspacesDir(), MaxBytes: int64(cfg.MaxSize), MaxFiles: cfg.MaxFiles,
+		Owner: (*worktree.Owner)(isolation.WorkspaceOwner), LayerBytes: int64(cfg.SetupCacheSize),
+		ShareObjects: !isolation.Remote, MaxSpares: cfg.SpareCopies,
+		TotalBytes: int64(cfg.MaxTotalSize), MinFree: int64(cfg.MinFree),
+	})
+}
+
+// openGateway begins to serve leads and sandboxes, and returns the handler of the operator's verbs.
+func (d *Daemon) openGateway(servers *upstream.Set, tracer *traces.Tracer) http.Handler {
+	d.dispatcher.Store(tools.New(tools.Parts{
+		Supervisor: d.Supervisor, Store: d.registry.Store, Metrics: d.metrics,
+		Personas: d.parts.Personas, Recipes: d.parts.Recipes, Upstream: servers, Traces: tracer,
+	}))
+	verbs := admin.Handler(admin.Parts{
+		Supervisor: d.Supervisor, Leads: d.registry, Dispatcher: d.Dispatcher,
+		Reload: d.Reload, Login: d.login, URL: d.URL(), Transient: d.opts.Transient,
+	})
+	d.gate.Open(gateway.Parts{
+		Leads: d.registry, Supervisor: d.Supervisor, Dispatcher: d.Dispatcher, Dashboard: d.dashboard.Handler(verbs),
+		Metrics: d.metrics, Version: d.opts.Version, Log: d.opts.Log,
+	})
+	return verbs
 }
 
 // watchStore looks for damage to the database until the daemon closes.
@@ -202,7 +222,7 @@ func (d *Daemon) login(context.Context) (string, error) {
 
 func (d *Daemon) warn(parts Parts) {
 	for _, warning := range parts.Warnings {
-		d.opts.Log.Warn("problem in a persona, a flow or a team file", zap.Error(warning))
+		d.opts.Log.Warn("problem in a persona, a flow, a team file or a list of servers", zap.Error(warning))
 	}
 }
 

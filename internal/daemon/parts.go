@@ -23,7 +23,7 @@ type Parts struct {
 	supervisor.Settings
 	Recipes *recipe.Library
 
-	// Warnings are the personas, flows and team files that were skipped in whole or in part.
+	// Warnings are the personas, flows, team files and lists of servers that were skipped in whole or in part.
 	Warnings []error
 }
 
@@ -41,7 +41,11 @@ func load(cfg *config.Config, opts Options, previous *model.Catalog) (parts Part
 	var personas, recipes []error
 	parts.Personas, personas = persona.Load(cfg.CognitiveCore)
 	parts.Recipes, recipes = recipe.Load(cfg.FlowDirs, cfg.TeamDirs)
-	parts.Warnings = slices.Concat(personas, recipes, tools.Check(parts.Recipes, parts.Personas, cfg.Upstream))
+	servers, ignored, err := config.ExpandUpstreams(cfg.Upstream, opts.Getenv)
+	if err != nil {
+		return parts, err
+	}
+	parts.Warnings = slices.Concat(personas, recipes, ignored, tools.Check(parts.Recipes, parts.Personas, servers))
 	parts.Models, err = model.Open(cfg.Models, model.Options{
 		Getenv: opts.Getenv, Parallel: cfg.Budget.MaxParallel, Log: opts.Log, Previous: previous,
 	})

@@ -344,7 +344,9 @@ func TestALabelCutsOpenTunnelsAndRefusesNewOnes(t *testing.T) {
 
 func TestNothingIsFetchedUnlessBeforeFetchSucceeds(t *testing.T) {
 	n := newNetwork()
-	pass := n.Open(Grant{Hosts: []string{"a.example"}, BeforeFetch: func(context.Context) error { return io.ErrShortWrite }})
+	pass := n.Open(Grant{
+		Hosts: []string{"a.example"}, BeforeFetch: func(context.Context) error { return io.ErrShortWrite },
+	})
 	defer pass.Close()
 	is(t, []any{statusOf(t, pass, "a.example:443"), n.looked}, "[502 []]")
 }

@@ -37,38 +37,39 @@ const auditedPerSec = 10
 // and a teammate's only at its pace and within its quota.
 type authenticator struct {
 	Parts
-	quotas *quotas
-	noted  *rate.Limiter
+	quotas  *quotas
+	audited *rate.Limiter
 }
 
 // wrap guards next, whose requests may hold so many JSON values.
-func (g *authenticator) wrap(maxValues int, next http.Handler) http.Handler {
+func (a *authenticator) wrap(maxValues int, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		caller, refusal := g.authenticate(r)
+		caller, refusal := a.authenticate(r)
 		r = r.WithContext(context.WithValue(r.Context(), callerKey{}, caller))
 		switch {
 		case refusal != nil:
 		case caller.Claims.Team != "":
 			connlimit.Claim(r, caller.Claims.ID)
-			refusal = g.serveTeammate(w, r, maxValues, next)
+			refusal = a.serveTeammate(w, r, maxValues, next)
 		default:
 			connlimit.Exempt(r)
-			if _, refusal = readBody(w, r, maxValues); refusal == nil {
+			_, refusal = readBody(w, r, maxValues)
+			if refusal == nil {
 				next.ServeHTTP(w, r)
 			}
 		}
 		if refusal != nil && r.Context().Err() == nil {
-			g.refuse(w, r, caller, refusal)
+			a.refuse(w, r, caller, refusal)
 		}
 	})
 }
 
 // serveTeammate returns why it has not passed the request to next, unless its peer has gone.
-func (g *authenticator) serveTeammate(
+func (a *authenticator) serveTeammate(
 	w http.ResponseWriter, r *http.Request, maxValues int, next http.Handler,
 ) *chat.Error {
 	ctx, caller := r.Context(), callerOf(r.Context())
-	quota, leave, refusal := g.quotas.enter(caller.Claims.ID)
+	quota, leave, refusal := a.quotas.enter(caller.Claims.ID)
 	if refusal != nil {
 		return refusal
 	}
@@ -108,11 +109,11 @@ func endTurn(ctx context.Context) {
 	}
 }
 
-func (g *authenticator) refuse(w http.ResponseWriter, r *http.Request, caller supervisor.Caller, why *chat.Error) {
-	g.Metrics.Refusals.WithLabelValues("request").Inc()
-	if g.noted.Allow() && g.Leads.Store.Err() == nil {
-		g.Log.Info("request refused", zap.String("path", r.URL.Path), zap.String("why", why.Message))
-		g.Leads.Store.Write(store.Event{
+func (a *authenticator) refuse(w http.ResponseWriter, r *http.Request, caller supervisor.Caller, why *chat.Error) {
+	a.Metrics.Refusals.WithLabelValues("request").Inc()
+	if a.audited.Allow() && a.Leads.Store.Err() == nil {
+		a.Log.Info("request refused", zap.String("path", r.URL.Path), zap.String("why", why.Message))
+		a.Leads.Store.Write(store.Event{
 			At: time.Now(), Kind: "request.refused", Team: caller.Claims.Team,
 			Actor: caller.Claims.Subject, Object: r.URL.Path, Detail: why.Message,
 		})
@@ -120,15 +121,15 @@ func (g *authenticator) refuse(w http.ResponseWriter, r *http.Request, caller su
 	if why.Status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="navrad"`)
 	}
-	writeError(w, why)
+	writeError(w, r, why)
 }
 
 // metrics serves any peer on loopback, and otherwise a lead. A sandbox's socket is neither.
-func (g *authenticator) metrics() http.Handler {
-	serve := g.Metrics.Handler()
-	forLeads := g.wrap(limits.MaxValues, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+func (a *authenticator) metrics() http.Handler {
+	serve := a.Metrics.Handler()
+	forLeads := a.wrap(limits.MaxValues, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if caller := callerOf(r.Context()); caller.Claims.Team != "" {
-			g.refuse(w, r, caller, &chat.Error{
+			a.refuse(w, r, caller, &chat.Error{
 				Status: http.StatusForbidden, Code: chat.CodeRefused, Message: "metrics need a lead's token",
 			})
 			return
@@ -153,6 +154,9 @@ func (p Parts) authenticate(r *http.Request) (caller supervisor.Caller, refusal 
 	}
 	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
+		text = r.Header.Get("X-Api-Key") // as Anthropic's clients send it
+	}
+	if text == "" {
 		return refuse(http.StatusUnauthorized,
 			"no token: send the header Authorization: Bearer TOKEN, with a token from navrad token create")
 	}

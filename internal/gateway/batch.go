@@ -23,12 +23,12 @@ type batches struct {
 }
 
 // batches goes inside wrap. It checks the token and the pace of every message.
-func (g *authenticator) batches(next http.Handler) http.Handler {
+func (a *authenticator) batches(next http.Handler) http.Handler {
 	return batches{next, func(r *http.Request) error {
 		if err := callerOf(r.Context()).Pace(r.Context()); err != nil {
 			return err
 		}
-		if _, refusal := g.authenticate(r); refusal != nil {
+		if _, refusal := a.authenticate(r); refusal != nil {
 			return errors.New(refusal.Message)
 		}
 		return r.Context().Err()

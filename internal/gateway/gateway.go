@@ -18,7 +18,10 @@ import (
 	"navrad/internal/metrics"
 	"navrad/internal/protocol/assignment"
 	"navrad/internal/protocol/chat"
+	"navrad/internal/protocol/completions"
 	"navrad/internal/protocol/limits"
+	"navrad/internal/protocol/messages"
+	"navrad/internal/protocol/responses"
 	"navrad/internal/store/leads"
 	"navrad/sandbox"
 	"navrad/supervisor"
@@ -53,10 +56,18 @@ func (g *Gateway) Tether(driver http.Handler) { g.tethers.Store(&driver) }
 func (g *Gateway) Open(p Parts) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", p.health)
-	auth := &authenticator{Parts: p, quotas: newQuotas(), noted: rate.NewLimiter(auditedPerSec, 10*auditedPerSec)}
+	auth := &authenticator{Parts: p, quotas: newQuotas(), audited: rate.NewLimiter(auditedPerSec, 10*auditedPerSec)}
 	mux.Handle("/mcp", auth.wrap(limits.MaxValues, auth.batches(new(openCalls).wrap(p.mcp()))))
-	mux.Handle("POST /v1/chat/completions", auth.wrap(limits.MaxChatValues, http.HandlerFunc(p.complete)))
-	mux.Handle("POST /v1"+assignment.ReportPath, auth.wrap(limits.MaxChatValues, http.HandlerFunc(p.report)))
+	for route, serve := range map[string]http.HandlerFunc{
+		"POST /v1/chat/completions":        serveModel(p, completions.Read),
+		"POST /v1/messages":                serveModel(p, messages.Read),
+		"POST /v1/responses":               serveModel(p, responses.Read),
+		"POST /v1/messages/count_tokens":   countTokens,
+		"GET /v1/models":                   p.listModels,
+		"POST /v1" + assignment.ReportPath: p.report,
+	} {
+		mux.Handle(route, auth.wrap(limits.MaxChatValues, serve))
+	}
 	mux.Handle("GET /metrics", auth.metrics())
 	mux.Handle("/ui/", p.Dashboard)
 	g.routes.Store(mux)
@@ -71,7 +82,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		serveWithDeadlines(routes, w, r)
 		return
 	}
-	writeError(w, &chat.Error{
+	writeError(w, r, &chat.Error{
 		Status: http.StatusServiceUnavailable, RetryAfter: time.Second, Code: chat.CodeBusy,
 		Message: "navrad is starting",
 	})
@@ -81,15 +92,14 @@ func invalid(message string) *chat.Error {
 	return &chat.Error{Status: http.StatusBadRequest, Code: chat.CodeInvalid, Message: message}
 }
 
-func writeError(w http.ResponseWriter, e *chat.Error) {
+func writeError(w http.ResponseWriter, r *http.Request, e *chat.Error) {
 	if e.RetryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int((e.RetryAfter+time.Second-1)/time.Second)))
 	}
-	writeJSON(w, e.Status, errorBody{e})
-}
-
-type errorBody struct {
-	Error *chat.Error `json:"error"`
+	if e.Final() {
+		w.Header().Set("X-Should-Retry", "false") // which Anthropic's SDKs and OpenAI's heed
+	}
+	writeJSON(w, e.Status, errorBody(r, e))
 }
 
 func writeJSON(w http.ResponseWriter, status int, body any) {

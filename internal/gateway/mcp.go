@@ -18,9 +18,14 @@ import (
 // mcp serves the dispatcher's tools. With ?tools=core it lists only a few, though all can be called.
 func (p Parts) mcp() http.Handler {
 	all, core := p.mcpServer(tools.Instructions, false), p.mcpServer(tools.CoreInstructions, true)
+	teammates := p.mcpServer(tools.TeammateInstructions, false)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Query().Get("tools") {
 		case "", "all":
+			if callerOf(r.Context()).Claims.Team != "" {
+				teammates.ServeHTTP(w, r)
+				return
+			}
 			all.ServeHTTP(w, r)
 		case "core":
 			core.ServeHTTP(w, r)

@@ -71,7 +71,8 @@ func (qs *quotas) enter(token string) (q *quota, leave func(), refusal *chat.Err
 	return q, func() {
 		qs.mu.Lock()
 		defer qs.mu.Unlock()
-		if q.open--; q.open == 0 {
+		q.open--
+		if q.open == 0 {
 			delete(qs.byToken, token)
 		}
 	}, nil

@@ -117,7 +117,8 @@ func (a *assembler) take(piece chat.Delta, continued func(chat.CallDelta) *call)
 
 // write adds as much of text as there is room for, and returns that.
 func (a *assembler) write(kind chat.Kind, text string) string {
-	if text = a.fit(text); text != "" {
+	text = a.fit(text)
+	if text != "" {
 		a.openPart(kind).text.WriteString(text)
 	}
 	return text

@@ -21,7 +21,9 @@ func fragment(index int, id, name, arguments string) chat.CallDelta {
 // assemble also checks the deltas, and that no id is "old" or repeats.
 func assemble(t *testing.T, fragments []chat.CallDelta) []string {
 	t.Helper()
-	req := chat.Request{MaxTokens: 1000, Messages: []chat.Message{chat.NewMessage(chat.Assistant, "", chat.ToolCall{ID: "old"})}}
+	req := chat.Request{
+		MaxTokens: 1000, Messages: []chat.Message{chat.NewMessage(chat.Assistant, "", chat.ToolCall{ID: "old"})},
+	}
 	sum := completions.Message{Role: chat.Assistant}
 	a := newAssembler(req, func(d chat.Delta) { addDelta(&sum, d) })
 	for _, f := range fragments {

@@ -218,7 +218,9 @@ func serviceAccount(t *testing.T, grant http.HandlerFunc) string {
 	}})
 	private := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})
 	return writeFile(t,
-		fmt.Sprintf(`{"type":"service_account","client_email":"test@example.invalid","private_key":%q,"token_uri":"%s/token"}`, private, url))
+		fmt.Sprintf(
+			`{"type":"service_account","client_email":"test@example.invalid","private_key":%q,"token_uri":"%s/token"}`,
+			private, url))
 }
 
 func TestVertexSignsInOnceAndOnlyWhenCalled(t *testing.T) {

@@ -22,8 +22,11 @@ func claudeParams(req chat.Request) (anthropic.MessageNewParams, error) {
 	}
 	var turns []claudeTurn
 	for _, m := range req.Messages {
+		if m.Role == chat.System && len(turns) > 0 { // to move it to the start would void the cache of all before it
+			m.Role = chat.User
+		}
 		switch m.Role {
-		case chat.System, "developer":
+		case chat.System:
 			if strings.TrimSpace(m.Text()) != "" {
 				p.System = append(p.System, anthropic.TextBlockParam{Text: m.Text()})
 			}
@@ -147,9 +150,9 @@ func addClaudeTools(p *anthropic.MessageNewParams, req chat.Request) error {
 	case len(p.Tools) == 0:
 	case tool != "":
 		p.ToolChoice = anthropic.ToolChoiceParamOfTool(tool)
-	case mode == choiceRequired:
+	case mode == chat.ChoiceRequired:
 		p.ToolChoice.OfAny = &anthropic.ToolChoiceAnyParam{}
-	case mode == choiceNone:
+	case mode == chat.ChoiceNone:
 		p.ToolChoice.OfNone = new(anthropic.NewToolChoiceNoneParam())
 	}
 	return nil

@@ -144,7 +144,7 @@ func newOllamaRequest(req chat.Request, window int) ollamaRequest {
 	// Ollama has no tool_choice, but cannot call a tool that it is not shown.
 	mode, only := toolChoice(req)
 	for _, tool := range req.Tools {
-		if mode != choiceNone && (only == "" || only == tool.Function.Name) {
+		if mode != chat.ChoiceNone && (only == "" || only == tool.Function.Name) {
 			wire.Tools = append(wire.Tools, tool)
 		}
 	}
@@ -155,7 +155,7 @@ func newOllamaRequest(req chat.Request, window int) ollamaRequest {
 	}
 
 	toolOf := map[string]string{}
-	for _, m := range req.Messages {
+	for _, m := range alternateRoles(req.Messages) {
 		next := ollamaMessage{Role: m.Role, Content: m.Text(), Thinking: m.Reasoning()}
 		if m.Role == chat.ToolRole {
 			next.ToolCallID, next.ToolName = m.ResultID(), toolOf[m.ResultID()]

@@ -145,7 +145,7 @@ func (o *openAI) describeOllama(ctx context.Context, c card, likely bool) (card,
 }
 
 func (o *openAI) complete(ctx context.Context, req chat.Request, _ int, out *assembler) error {
-	if mode, tool := toolChoice(req); mode == choiceRequired && tool == "" && o.llamaCpp.Load() {
+	if mode, tool := toolChoice(req); mode == chat.ChoiceRequired && tool == "" && o.llamaCpp.Load() {
 		req.ToolChoice = nil // a model that had begun with text could not stop until its cap
 	}
 	possible := append(optionalFields(req), "max_tokens", "stream_options", needsReasoning, needsSignature)

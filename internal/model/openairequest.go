@@ -21,7 +21,7 @@ type openAIRequest struct {
 // newOpenAIRequest always asks for a stream, in which a stall shows and a runaway reply can be stopped.
 func newOpenAIRequest(req chat.Request, effort string, quirks []string) openAIRequest {
 	req = withoutFields(req, quirks)
-	req.Messages = moveImagesAfterResults(req.Messages)
+	req.Messages = alternateRoles(moveImagesAfterResults(req.Messages))
 	wire := openAIRequest{Body: completions.NewBody(req), ReasoningEffort: effort}
 	wire.Stream = true
 	if !slices.Contains(quirks, "stream_options") {
@@ -50,7 +50,7 @@ func moveImagesAfterResults(messages []chat.Message) []chat.Message {
 		moved = append(moved, m)
 		if len(images) > 0 && (i == len(messages)-1 || messages[i+1].Role != chat.ToolRole) {
 			shown := chat.Message{Role: chat.User, Parts: images}.WithText("[The images of those results, in order.]")
-			moved, images = append(moved, chat.NewMessage(chat.Assistant, chat.Interjection), shown), nil
+			moved, images = append(moved, shown), nil
 		}
 	}
 	return moved

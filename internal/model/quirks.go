@@ -111,7 +111,7 @@ func optionalFields(req chat.Request) (fields []string) {
 	if req.Temperature != nil {
 		fields = append(fields, "temperature")
 	}
-	if mode, _ := toolChoice(req); mode == choiceRequired {
+	if mode, _ := toolChoice(req); mode == chat.ChoiceRequired {
 		fields = append(fields, "tool_choice")
 	}
 	return fields

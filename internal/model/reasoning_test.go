@@ -38,7 +38,9 @@ func holds(part string) func(string) bool {
 }
 
 func after(reply chat.Reply, images ...chat.Image) chat.Request {
-	return chat.Request{Messages: []chat.Message{hello.Messages[0], reply.Message, chat.NewResult("c1", "done", images...)}}
+	return chat.Request{
+		Messages: []chat.Message{hello.Messages[0], reply.Message, chat.NewResult("c1", "done", images...)},
+	}
 }
 
 func TestReasoningGoesToNoOtherModel(t *testing.T) {
@@ -63,7 +65,9 @@ func TestAModelThatDemandsReasoningTakesAnothersCalls(t *testing.T) {
 		`"reasoning_content":" "`:          "The `reasoning_content` in the thinking mode must be passed back to the API.",
 		"skip_thought_signature_validator": "Function call is missing a thought_signature in functionCall parts.",
 	} {
-		m, bodies := fussy(t, config.Model{}, saysOK, words, func(body string) bool { return !strings.Contains(body, standIn) })
+		m, bodies := fussy(t, config.Model{}, saysOK, words, func(body string) bool {
+			return !strings.Contains(body, standIn)
+		})
 		mustComplete(t, m, foreign)
 		mustComplete(t, m, foreign)
 		equal(t, len(bodies), 3)
@@ -100,7 +104,9 @@ func TestExtraBodyIsLaidOverEveryProtocolsRequest(t *testing.T) {
 		"temperature": 0.25, "stream_options": map[string]any{"x": true}, "logit_bias": map[string]any{"13": -100},
 		"a.b*": []any{"c"},
 	}
-	for _, cfg := range []config.Model{{}, {API: config.ResponsesAPI}, {Provider: config.Ollama}, {Provider: config.Anthropic}} {
+	for _, cfg := range []config.Model{
+		{}, {API: config.ResponsesAPI}, {Provider: config.Ollama}, {Provider: config.Anthropic},
+	} {
 		bodies := make(chan string, 1)
 		refuse := recording(bodies, answer(400, "long-secret-header is bad"))
 		cfg.BaseURL = serve(t, routes{"POST /v1/": refuse, "POST /api/chat": refuse, "POST /api/show": ok("{}")})
@@ -128,7 +134,8 @@ func TestHowAResponseEnds(t *testing.T) {
 		m, _ := fussy(t, config.Model{API: config.ResponsesAPI}, events(list...), "", nil)
 		return complete(t, m, hello)
 	}
-	reply, err := respond(`{"type":"response.incomplete","response":{"incomplete_details":{"reason":"max_output_tokens"},` + usage + `}}`)
+	reply, err := respond(
+		`{"type":"response.incomplete","response":{"incomplete_details":{"reason":"max_output_tokens"},` + usage + `}}`)
 	equal(t, fmt.Sprint(reply.FinishReason, reply.Usage, err), "length{50 9 59 false {40 0} {8}} <nil>")
 
 	for event, want := range map[string]string{
@@ -147,7 +154,8 @@ func TestHowAResponseEnds(t *testing.T) {
 }
 
 func TestChatCompletionsThatRefuseToolsNameTheOtherAPI(t *testing.T) {
-	const words = "Function tools with reasoning_effort are not supported in /v1/chat/completions. Please use /v1/responses instead."
+	const words = "Function tools with reasoning_effort are not supported in /v1/chat/completions. " +
+		"Please use /v1/responses instead."
 	m, _ := fussy(t, config.Model{}, saysOK, words, holds("hello"))
 	_, err := complete(t, m, hello)
 	failsWith(t, err, chat.CodeRejected, `set api = "responses"`)
@@ -173,7 +181,9 @@ func (s slowThinker) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestAModelMayThinkUnseenForAsLongAsItsCapAllows(t *testing.T) {
 	for silence, stalls := range map[time.Duration]bool{11 * time.Minute: false, 12 * time.Minute: true} {
 		synctest.Test(t, func(t *testing.T) {
-			cfg := config.Model{Provider: config.OpenAI, API: config.ResponsesAPI, BaseURL: "http://mock", Locality: config.Remote}
+			cfg := config.Model{
+				Provider: config.OpenAI, API: config.ResponsesAPI, BaseURL: "http://mock", Locality: config.Remote,
+			}
 			c, err := Open(map[string]config.Model{"m": cfg}, Options{Transport: slowThinker(silence)})
 			if err != nil {
 				t.Fatal(err)

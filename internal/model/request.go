@@ -8,21 +8,14 @@ import (
 	"navrad/internal/protocol/chat"
 )
 
-// The modes of a request's tool_choice.
-const (
-	choiceAuto     = "auto"
-	choiceNone     = "none"
-	choiceRequired = "required"
-)
-
 // toolChoice returns the mode of req's tool_choice and the tool it names, if any.
 func toolChoice(req chat.Request) (mode, tool string) {
 	var named struct{ Function struct{ Name string } }
 	if json.Unmarshal(req.ToolChoice, &named) == nil && named.Function.Name != "" {
-		return choiceRequired, named.Function.Name
+		return chat.ChoiceRequired, named.Function.Name
 	}
 	_ = json.Unmarshal(req.ToolChoice, &mode) // absent means auto
-	return cmp.Or(mode, choiceAuto), ""
+	return cmp.Or(mode, chat.ChoiceAuto), ""
 }
 
 // stopSequences reads req's stop, which is a string or a list.

@@ -74,7 +74,7 @@ func newResponsesRequest(req chat.Request, effort string, quirks []string) respo
 	}
 	if mode, tool := toolChoice(req); tool != "" {
 		wire.ToolChoice = map[string]string{"type": "function", "name": tool}
-	} else if mode != choiceAuto {
+	} else if mode != chat.ChoiceAuto {
 		wire.ToolChoice = mode
 	}
 	for _, m := range req.Messages {

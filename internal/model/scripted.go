@@ -26,7 +26,7 @@ func (scripted) describe(context.Context) (card, error) {
 }
 
 func (s scripted) complete(ctx context.Context, req chat.Request, _ int, out *assembler) error {
-	if mode, _ := toolChoice(req); mode == choiceNone {
+	if mode, _ := toolChoice(req); mode == chat.ChoiceNone {
 		req.Tools = nil
 	}
 	reply, delay, err := s.file.Reply(req)

@@ -26,6 +26,7 @@ type Procedure struct {
 	From        *From           `json:"from,omitempty"`
 	Check       taskboard.Check `json:"check,omitzero"`
 	Models      []string        `json:"models,omitempty"` // that candidates take in turn
+	Agents      []string        `json:"agents,omitempty"` // likewise
 }
 
 // From is the work of an earlier run, which another starts from.

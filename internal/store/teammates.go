@@ -6,7 +6,55 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"navrad/ifc"
+	"navrad/internal/config/teammate"
 )
+
+// Member is a teammate, or under the name "lead" the stand-in that plans and synthesizes a run.
+type Member struct {
+	ID   int `json:"id"`
+	Team int `json:"team"`
+	MemberSpec
+
+	Origin ifc.Label `json:"origin"` // covers MemberSpec
+	Label  ifc.Label `json:"label"`  // all that it has been told or has read
+
+	Messages        int  `json:"messages"`   // the number of its newest attempt
+	LastEnded       int  `json:"last_ended"` // the number of the attempt whose result stands
+	TokensUsed      int  `json:"tokens_used"`
+	TokensEstimated bool `json:"tokens_estimated,omitempty"`
+	Removed         bool `json:"removed,omitempty"`
+	Paused          bool `json:"paused,omitempty"` // until it is resumed, it starts no attempt and calls no model
+
+	Spent
+
+	WorkspaceID string `json:"patch,omitempty"` // the one that it was given last
+
+	// Its messages build on RunPatches, which are changes.Refs.
+	// NewRuns are those in which it has had a workspace since.
+	RunPatches []string `json:"run_patches,omitempty"`
+	NewRuns    []string `json:"new_runs,omitempty"`
+
+	// Accepted is the digest of the patch from which the check of its next message starts. That
+	// is its latest, unless Unproven: a check has failed since, and none has passed.
+	Accepted string `json:"accepted,omitempty"`
+	Unproven bool   `json:"unproven,omitempty"`
+}
+
+// MemberSpec is a teammate as it joins a team.
+type MemberSpec struct {
+	teammate.Settings
+
+	UnknownModel string     `json:"unknown_model,omitempty"` // what was asked for, if auto stands in
+	DefaultTools bool       `json:"default_tools,omitempty"` // so its tasks come with the board and mail tools
+	Handoffs     []string   `json:"handoffs,omitempty"`
+	Blueprint    *Blueprint `json:"blueprint,omitempty"` // of the team that does its work, if one does
+}
+
+func (r Member) statement() statement {
+	return exec(`REPLACE INTO members VALUES (?, ?, ?)`, r.ID, r.Team, data(r))
+}
 
 // maxListedIDs is how many teammates of one name an error offers.
 const maxListedIDs = 20

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -28,6 +29,8 @@ type writer struct {
 	wanted  chan struct{} // and somebody waits for it
 	closing chan struct{}
 	done    chan struct{}
+
+	observer atomic.Pointer[func([]Record)] // see Store.Observe
 
 	mu     sync.Mutex // guards the fields below
 	queue  []statement
@@ -62,6 +65,9 @@ func startWriter(db *database) *writer {
 // Write queues records, as they are now, to be stored all together or not at
 // all. It does no I/O.
 func (w *writer) Write(records ...Record) Commit {
+	if see := w.observer.Load(); see != nil && len(records) > 0 {
+		defer (*see)(records) // once they are queued, so that it can wait for them
+	}
 	statements := make([]statement, len(records))
 	for i, r := range records {
 		statements[i] = r.statement()

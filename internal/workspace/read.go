@@ -135,7 +135,8 @@ func (f *file) excerpt(ctx context.Context, q ReadQuery) (ReadResult, error) {
 		return ReadResult{}, err
 	}
 	if first > max(total, 1) {
-		return ReadResult{}, fmt.Errorf("offset %d is past the end: the file has %d lines; leave offset out to read from the start", first, total)
+		return ReadResult{}, fmt.Errorf(
+			"offset %d is past the end: the file has %d lines; leave offset out to read from the start", first, total)
 	}
 	r := ReadResult{
 		Content: content.String(), Label: f.label, StartLine: first, EndLine: first + taken - 1, TotalLines: total,

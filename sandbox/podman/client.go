@@ -181,13 +181,10 @@ type info struct {
 		FreeLocks         *int
 		Security          struct{ Rootless bool }
 		OCIRuntime        struct{ Name string }
-		IDMappings        struct{ UIDMap, GIDMap []idRange } // rootless, each starts with the user's own id
+		IDMappings        idMappings // rootless, each starts with the user's own id
 	}
+	Store   struct{ GraphRoot string }
 	Version struct{ Version string }
-}
-
-type idRange struct {
-	HostID int `json:"host_id"`
 }
 
 func (c *client) info(ctx context.Context) (i info, err error) {

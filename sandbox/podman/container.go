@@ -35,6 +35,7 @@ type container struct {
 	id      string
 	pid     int
 	mounts  []probe.Mount // as it started, if they could be seen from here
+	sources sources       // of its mounts, if it is a standby
 	monitor Capacity      // as its conmon shows it
 	oom     *oomWatch
 	endedBy atomic.Pointer[sandbox.Cause] // the first reason that the driver had to stop it

@@ -48,7 +48,9 @@ type Driver struct {
 
 	// What the start-up probe settled on.
 	network     network
-	controllers []string // of cgroups, that Podman can use
+	controllers []string   // of cgroups, that Podman can use
+	podmanIDs   idMappings // of a rootless Podman's own namespace
+	storage     string     // Podman's folder for images
 	isolation   sandbox.Isolation
 	monitor     Capacity
 	image       ImageStatus

@@ -61,6 +61,7 @@ func (d *Driver) probeHost(ctx context.Context, own *service) error {
 	}
 	d.isolation = d.assess(found, podman)
 	d.monitor = found.monitor
+	d.podmanIDs, d.storage = podman.Host.IDMappings, podman.Store.GraphRoot
 	return nil
 }
 

@@ -71,6 +71,7 @@ type containerSpec struct {
 	Devices      []device        `json:"devices,omitempty"`
 
 	UserNS          namespace           `json:"userns,omitzero"`
+	IDMappings      idMappings          `json:"idmappings,omitzero"`
 	PIDNS           namespace           `json:"pidns"`
 	IPCNS           namespace           `json:"ipcns"`
 	UTSNS           namespace           `json:"utsns"`
@@ -83,6 +84,7 @@ type containerSpec struct {
 	Rlimits   []rlimit  `json:"r_limits"`
 
 	hostMounts *hostMounts // those that it hides
+	standby    bool        // its stdin comes later
 	hostLayer  []byte      // what Image is made from, if it has the host's programs
 }
 
@@ -96,8 +98,7 @@ type healthConfig struct {
 }
 
 type namespace struct {
-	Mode  string `json:"nsmode"`
-	Value string `json:"value,omitempty"`
+	Mode string `json:"nsmode"`
 }
 
 type device struct {

@@ -48,16 +48,19 @@ func (d *Driver) launch(
 	defer cancel()
 	stdin := spec.Stdin
 	if spec.Workspace != "" {
-		stdin = runner.HostInput(stdin, mailboxMount+"/"+orderFile)
+		stdin = hostInput(stdin)
 		if err := errors.Join(makeDir(string(c.mailbox), 0o755), c.openMailbox()); err != nil {
 			return nil, nil, err
 		}
+	}
+	if config.standby {
+		stdin, c.sources = nil, findSources(config)
 	}
 	for _, step := range []func() error{
 		func() error { return d.makeWorkFolders(config) },
 		func() error { return labelOverlays(spec.Overlays) },
 		func() error { return d.api.onceUp(ctx, func() error { return d.create(lingering, config) }) },
-		func() error { return c.initialise(lingering) },
+		func() error { return d.explainClosedStorage(c.initialise(lingering)) },
 		func() error { return c.checkMounts(config, spec) },
 		func() (err error) {
 			out, err = d.api.attach(lingering, c.name, "stdout", "stderr")
@@ -84,6 +87,9 @@ func (d *Driver) launch(
 	}
 	return out, fed, err
 }
+
+// hostInput returns the stdin of a container that has a workspace, given its agent's.
+func hostInput(stdin []byte) []byte { return runner.HostInput(stdin, mailboxMount+"/"+orderFile) }
 
 // create makes a container, and first the agent's image if that has vanished.
 func (d *Driver) create(ctx context.Context, config containerSpec) error {

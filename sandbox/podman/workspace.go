@@ -95,37 +95,8 @@ func (d *Driver) useWorkspace(c *containerSpec, spec sandbox.Spec) {
 	d.keepID(c)
 }
 
-// keepID makes the container's user the one who runs a rootless Podman, who could remove no other's files.
-func (d *Driver) keepID(c *containerSpec) {
-	if d.isolation.Rootless {
-		c.UserNS = namespace{Mode: "keep-id", Value: fmt.Sprintf("uid=%d,gid=%[1]d", agentID)}
-	}
-}
-
 func tmpfs(target, mode string, size int64) mount {
 	return mount{Type: "tmpfs", Source: "tmpfs", Destination: target, Options: []string{
 		"rw", "exec", "nosuid", "nodev", "notmpcopyup", chown, "mode=" + mode, "size=" + strconv.FormatInt(size, 10),
 	}}
-}
-
-// UsualWorkspaceOwner is the WorkspaceOwner that a Driver will report, if Podman runs
-// as this process's own user.
-func UsualWorkspaceOwner() *sandbox.Owner {
-	if os.Geteuid() != 0 {
-		return nil
-	}
-	return &sandbox.Owner{UID: agentID, GID: agentID}
-}
-
-// workspaceOwner returns who a container with a workspace is on the host, or nil
-// for this process's own user.
-func workspaceOwner(podman info) *sandbox.Owner {
-	owner := sandbox.Owner{UID: agentID, GID: agentID}
-	if ids := podman.Host.IDMappings; podman.Host.Security.Rootless && len(ids.UIDMap) > 0 && len(ids.GIDMap) > 0 {
-		owner = sandbox.Owner{UID: ids.UIDMap[0].HostID, GID: ids.GIDMap[0].HostID}
-	}
-	if owner.UID == os.Geteuid() {
-		return nil
-	}
-	return &owner
 }

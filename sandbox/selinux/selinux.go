@@ -73,6 +73,14 @@ func Share(dir string) error {
 	if !Enabled() || shared(dir) {
 		return nil
 	}
+	return ShareAgain(dir)
+}
+
+// ShareAgain is Share for a folder into which files with another label may have been linked since.
+func ShareAgain(dir string) error {
+	if !Enabled() {
+		return nil
+	}
 	err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || path == dir {
 			return err

@@ -23,7 +23,8 @@ export const browser = await chromium.launch({
 	executablePath: execFileSync("sh", ["-c", "command -v chromium || command -v chromium-browser"], { encoding: "utf8" }).trim(),
 	args: ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
 });
-export const page = await browser.newPage({ viewport: { width: 1360, height: 960 }, colorScheme: "light" });
+export const [desktop, phone] = [{ width: 1280, height: 800 }, { width: 390, height: 720 }];
+export const page = await browser.newPage({ viewport: desktop, colorScheme: "light" });
 page.setDefaultTimeout(60_000);
 /** @type {string[]} */
 const faults = [];
@@ -49,6 +50,43 @@ export async function read(opener, text) {
 	await opener.press("Enter");
 	await sees(reader, text);
 	assert.equal(await page.locator("body :is(img, script, iframe):not(.banner *)").count(), 0);
+}
+
+/**
+ * Waits until an element's top can be seen without scrolling.
+ * @param {import("playwright-core").Locator} what
+ */
+export async function inView(what) {
+	await page.waitForFunction((element) => {
+		const { x, y } = element.getBoundingClientRect();
+		return element.contains(document.elementFromPoint(x + 8, y + 8));
+	}, /** @type {import("playwright-core").ElementHandle<Element>} */ (await what.elementHandle()));
+}
+
+/**
+ * Checks that what is on show fits a desktop and a phone, and follows the system's theme on each.
+ * @param {string} name for its screenshots
+ */
+export async function lookEverywhere(name) {
+	const size = page.viewportSize() ?? desktop;
+	for (const [device, viewport] of Object.entries({ desktop, phone })) {
+		await page.setViewportSize(viewport);
+		for (const colorScheme of /** @type {const} */ (["dark", "light"])) {
+			await page.emulateMedia({ colorScheme });
+			const seen = await page.evaluate(() => ({
+				tooWide: [...document.querySelectorAll("html, dialog, .page, .scroll:not(.graph)")]
+					.filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.className || box.tagName),
+				dark: Number(getComputedStyle(document.documentElement).backgroundColor.match(/\d+/)) < 128,
+			}));
+			if (folder) {
+				await page.screenshot({
+					path: `${folder}/${name}-${device}-${colorScheme}.png`, fullPage: !(await reader.isVisible()),
+				});
+			}
+			assert.deepEqual(seen, { tooWide: [], dark: colorScheme === "dark" }, `${name} on a ${device}`);
+		}
+	}
+	await page.setViewportSize(size);
 }
 
 /** Fails if the page has met an error, or has asked another host for anything. */

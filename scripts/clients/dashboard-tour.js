@@ -1,7 +1,7 @@
 // An operator's tour of the dashboard, for TestTheDashboardInABrowser.
 
 import assert from "node:assert/strict";
-import { browser, button, cue, finish, link, more, page, read, reader, region, row, sees, shoot } from "./browser.js";
+import { browser, button, cue, desktop, finish, link, more, page, read, reader, region, row, sees, shoot } from "./browser.js";
 
 const [markup] = more;
 const background = () => page.evaluate(() => getComputedStyle(document.documentElement).backgroundColor);
@@ -25,6 +25,7 @@ await shoot("approval");
 await button("Approve the plan of run-1").click();
 
 await cue("run");
+await page.getByRole("navigation").getByRole("link", { name: "team-1" }).click();
 await sees(row("tester"), /MiB of 2 GiB/);
 await row("tester").getByRole("progressbar", { name: "CPUs of tester" }).waitFor();
 await sees(row("tester"), "podman");
@@ -32,20 +33,19 @@ await sees(region("GPUs"), "87% busy");
 await sees(region("Model queues"), "1 waiting");
 await page.getByRole("button", { name: /^Task verify, .* after fix/ }).waitFor();
 for (const kind of ["queue", "start", "model", "tool"]) await page.locator(`.timeline rect.${kind}`).first().waitFor({ state: "attached" });
-await page.getByRole("status").filter({ hasText: "Approved" }).waitFor({ state: "detached" });
 await shoot("light");
 const light = await background();
-await button("Light or dark").click();
+await button("Theme").click();
 assert.notEqual(await background(), light);
 await shoot("dark");
-await button("Light or dark").click();
+await button("Theme").click();
 await page.setViewportSize({ width: 420, height: 800 });
 assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 420);
 await shoot("narrow");
-await page.setViewportSize({ width: 1360, height: 960 });
-await read(button("Diff of coder"), "+func Check");
+await page.setViewportSize(desktop);
+await read(button("Changes of coder"), "+func Check");
 await shoot("diff");
-await read(page.getByRole("button", { name: /^Task audit/ }), "compares in plain text");
+await read(button("Open task audit"), "compares in plain text");
 await read(button("Transcript of tester"), "still at work");
 await cue("reply");
 await sees(reader, "one more look");
@@ -55,10 +55,11 @@ await page.keyboard.press("Escape");
 // What agents wrote is text, and the keyboard reaches it, whatever is redrawn meanwhile.
 await cue("markup");
 const hostile = page.getByRole("navigation").getByRole("link", { name: markup });
-await sees(page.locator("nav li li"), "below");
+await sees(page.locator("aside li li"), "below");
+await button("Teams").press("Enter");
 for (let tabs = 0; !(await hostile.first().evaluate((a) => a === document.activeElement)); tabs++) {
-	assert(tabs < 60, "Tab does not reach the team");
-	await page.keyboard.press("Shift+Tab");
+	assert(tabs < 5, "Tab does not reach the team");
+	await page.keyboard.press("Tab");
 }
 await page.keyboard.press("Enter");
 await sees(page.getByRole("heading", { level: 1 }), markup);
@@ -91,9 +92,9 @@ await sees(page.getByRole("status"), "Refused");
 
 await cue("check");
 await page.getByRole("navigation").getByRole("link", { name: "team-5" }).click();
-await sees(region("Run"), /^check$/);
+await sees(region("Run"), /^Check$/);
 await read(button("Answer of run-3"), `printed ${markup}`);
-await sees(reader, "Check failed");
+await sees(reader, /Check failed/);
 await shoot("check");
 await page.keyboard.press("Escape");
 

@@ -1,7 +1,9 @@
 // The dashboard shows what is so, and acts only on what was aimed at. For TestTheDashboardInABrowserActsOnWhatItShows.
 
 import assert from "node:assert/strict";
-import { button, cue, finish, link, page, read, reader, region, row, sees, shoot } from "./browser.js";
+import {
+	button, cue, finish, inView, link, lookEverywhere, page, read, reader, region, row, sees, shoot,
+} from "./browser.js";
 
 /** @type {string[]} */
 const actions = [];
@@ -24,7 +26,8 @@ const pressWhenGone = (gone, name, detail) => page.evaluate(({ gone, name, detai
 }, { gone, name, detail });
 
 await page.goto(link);
-await sees(page.locator("main"), "team-1");
+const goTo = (/** @type {string} */ team) => page.getByRole("navigation").getByRole("link", { name: team }).click();
+await sees(page.getByRole("navigation"), "team-1");
 
 // The second plan slides to where the first was, and takes no click there.
 await cue("two plans");
@@ -33,6 +36,7 @@ await pressWhenGone("Approve the plan of run-1", "Approve the plan of run-2", 1)
 await button("Approve the plan of run-1").dblclick();
 await button("Approve the plan of run-1").waitFor({ state: "detached" });
 await cue("one approved");
+await goTo("team-1");
 
 // Nor does a button that a dialog has just uncovered, or one that has just taken another's place.
 await read(button("Transcript of w"), "still at work");
@@ -53,7 +57,7 @@ assert.deepEqual(actions, ["decide", "signal"]);
 
 // A task that is open follows its work.
 await button("Resume w").click();
-await read(page.getByRole("button", { name: /^Task y/ }), "There is none");
+await read(button("Open task y"), "There is none");
 await cue("task open");
 await sees(reader, "the output of y");
 
@@ -77,13 +81,43 @@ await sees(reader, "failed: budget");
 await shoot("ending");
 
 // Each of a teammate's patches is offered, and every file of a long one.
-await read(button("Diff of dev"), "+the line of small");
+await read(button("Changes of dev"), "+the line of small");
 await sees(reader, 'has 2 separate patches. These are the changes of task "small"');
 await reader.getByRole("button", { name: 'task "big"' }).click();
 await sees(reader, "+the line of z");
 await shoot("patches");
-await reader.locator("summary", { hasText: "a.txt" }).click();
+await reader.locator(".file").getByRole("button", { name: "a.txt" }).click();
+await sees(reader, "1,000 of 21,002 lines");
+await button("Show more lines").click();
+await button("Show more lines").click();
 await sees(reader, "+the last line of a");
+
+// An earlier run can be opened, and so can the work of a teammate that was removed.
+await page.keyboard.press("Escape");
+await page.getByRole("navigation", { name: "Runs" }).getByRole("link", { name: "run-1" }).click();
+await read(button("Open task x"), "x is done");
+await page.keyboard.press("Escape");
+await cue("remove dev");
+await button("Removed teammates (2)").click();
+await read(button("Changes of dev, removed"), "+the line of small");
+await page.keyboard.press("Escape");
+
+// Of a thousand tasks, the one at work is in view. Neither the page nor its requests grow with the rest.
+await cue("a thousand tasks");
+await goTo("team-3");
+await sees(region("Run"), "25 of 1000 done");
+await inView(page.getByRole("button", { name: /^Task t25, running/ }).locator("rect"));
+await sees(region("Run").getByRole("row").nth(1), "t25");
+await sees(region("Timeline"), "20 of 26 attempts");
+assert((await page.locator("main *").count()) < 1000);
+assert.equal((await (await page.waitForResponse(/run-detail/)).json()).tasks.length, 1);
+await lookEverywhere("thousand");
+await page.getByRole("searchbox").fill("t987");
+await button("Open task t987").waitFor();
+await button("Show more attempts").click();
+await lane("Attempt 1 of w,").locator("rect").first().waitFor({ state: "attached" });
+
+await goTo("team-1");
 await read(lane("Attempt 1 of w, failed"), "hunter2");
 
 await cue("stop the daemon");

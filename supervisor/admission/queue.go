@@ -17,9 +17,11 @@ type Limits struct {
 
 // Queue admits attempts, of type A. Its zero value is empty.
 type Queue[A comparable] struct {
-	queued    set[A] // yet to start, whether or not they are in line
-	slots     set[A] // those that hold one
-	sandboxes int    // started and not yet removed
+	queued    set[A]    // yet to start, whether or not they are in line
+	slots     set[A]    // those that hold one
+	calls     map[A]int // how many model calls each is sending, if any
+	extra     int       // slots that calls take, besides those in slots
+	sandboxes int       // started and not yet removed
 
 	returning []A // started, and wanting a slot back; they go first
 	line      []A // to start; Next drops those that are no longer queued
@@ -42,7 +44,40 @@ func (s *set[A]) add(a A) {
 func (q *Queue[A]) Queued() int { return len(q.queued) }
 
 // Slots counts the slots that are taken.
-func (q *Queue[A]) Slots() int { return len(q.slots) }
+func (q *Queue[A]) Slots() int { return len(q.slots) + q.extra }
+
+// Calls counts the model calls that a is sending.
+func (q *Queue[A]) Calls(a A) int { return q.calls[a] }
+
+// BeginCall counts a call that a sends. One runs on a's own slot, and each other takes one more until it ends.
+func (q *Queue[A]) BeginCall(a A) { q.set(a, q.slots[a], q.calls[a]+1) }
+
+// EndCall counts a call as over.
+func (q *Queue[A]) EndCall(a A) { q.set(a, q.slots[a], q.calls[a]-1) }
+
+// set is the only writer of slots, calls and extra.
+func (q *Queue[A]) set(a A, holdsSlot bool, calls int) {
+	q.extra -= q.extraOf(a)
+	delete(q.slots, a)
+	delete(q.calls, a)
+	if holdsSlot {
+		q.slots.add(a)
+	}
+	if calls > 0 {
+		if q.calls == nil {
+			q.calls = map[A]int{}
+		}
+		q.calls[a] = calls
+	}
+	q.extra += q.extraOf(a)
+}
+
+func (q *Queue[A]) extraOf(a A) int {
+	if q.slots[a] {
+		return max(q.calls[a]-1, 0)
+	}
+	return q.calls[a]
+}
 
 // Sandboxes counts the sandboxes that have been started and not yet removed.
 func (q *Queue[A]) Sandboxes() int { return q.sandboxes }
@@ -70,7 +105,7 @@ func (q *Queue[A]) Requeue(a A) {
 func (q *Queue[A]) Adopt(a A, holdsSlot bool) {
 	delete(q.queued, a)
 	if holdsSlot {
-		q.slots.add(a)
+		q.set(a, true, q.calls[a])
 	}
 }
 
@@ -78,7 +113,7 @@ func (q *Queue[A]) Adopt(a A, holdsSlot bool) {
 func (q *Queue[A]) HoldsSlot(a A) bool { return q.slots[a] }
 
 // ReleaseSlot frees a's slot, if it holds one.
-func (q *Queue[A]) ReleaseSlot(a A) { delete(q.slots, a) }
+func (q *Queue[A]) ReleaseSlot(a A) { q.set(a, false, q.calls[a]) }
 
 // RequestSlot asks for a slot for a, which gave up its own. Asking twice changes nothing.
 func (q *Queue[A]) RequestSlot(a A) {
@@ -115,7 +150,7 @@ func (q *Queue[A]) Next(limits Limits, canStart func(a A, freeSandboxes int) boo
 	}
 	if ok {
 		delete(q.queued, a)
-		q.slots.add(a)
+		q.set(a, true, q.calls[a])
 	}
 	return a, ok
 }

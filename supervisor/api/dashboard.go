@@ -6,6 +6,7 @@ import (
 	"navrad/blackboard"
 	"navrad/internal/model"
 	"navrad/internal/store"
+	"navrad/supervisor/teamrun"
 )
 
 // OverviewRequest asks for an Overview once its revision is other than After, or the time is up.
@@ -43,6 +44,7 @@ type TeamNode struct {
 type TeamDetailRequest struct {
 	Team  string    `json:"team"`
 	Since time.Time `json:"since,omitzero"`
+	Lanes int       `json:"lanes,omitempty"` // how many of the latest attempts its timeline is to have
 }
 
 // TeamDetail is the operator's view of one team. It holds no result, value or
@@ -54,7 +56,15 @@ type TeamDetail struct {
 	IDs      map[string]int     `json:"ids"`      // by teammate; see Target.TeammateID
 	Entries  []blackboard.Entry `json:"entries"`  // newest first
 	Timeline []Lane             `json:"timeline"` // oldest first
-	Run      *Run               `json:"run,omitempty"`
+	Attempts int                `json:"attempts"` // that it has had in all
+	Runs     []PastRun          `json:"runs"`     // oldest first
+	Removed  []Target           `json:"removed"`  // the teammates that have left after some work
+}
+
+// PastRun is one of a team's runs, its latest too.
+type PastRun struct {
+	RunID  string         `json:"run_id"`
+	Status teamrun.Status `json:"status"`
 }
 
 // Usage is what a teammate's sandboxes use.

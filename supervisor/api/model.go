@@ -1,8 +1,11 @@
 package api
 
 import (
+	"math"
+
 	"navrad/internal/config"
 	"navrad/internal/model"
+	"navrad/internal/store"
 )
 
 // ModelCard is what a lead chooses a model by.
@@ -17,8 +20,8 @@ type ModelCard struct {
 	Note     string         `json:"note,omitempty"` // why it counts as remote, if it may be local
 }
 
-// NewModelCard describes m, with no Runtime.
-func NewModelCard(m *model.Model) ModelCard {
+// NewModelCard describes m, with the statistics of those uses that are its own.
+func NewModelCard(m *model.Model, uses ...store.ModelUse) ModelCard {
 	card := ModelCard{
 		Name: m.Name, Locality: config.Local, Vendor: m.Vendor, Price: m.Price(),
 		Agentic: m.Agentic, Problem: m.Problem, Note: m.LocalityNote(),
@@ -26,6 +29,16 @@ func NewModelCard(m *model.Model) ModelCard {
 	if m.Remote {
 		card.Locality = config.Remote
 	}
+	var own []store.ModelUse
+	byTask := map[string]Runtime{}
+	for _, use := range uses {
+		if use.Model == m.Name {
+			own = append(own, use)
+			byTask[use.Kind] = runtimeOf(use)
+		}
+	}
+	card.Runtime = runtimeOf(own...)
+	card.Runtime.ByTask = byTask
 	return card
 }
 
@@ -36,4 +49,22 @@ type Runtime struct {
 	SuccessRate  *float64           `json:"success_rate,omitempty"`
 	AvgLatencyMS *int64             `json:"avg_latency_ms,omitempty"` // of one call
 	ByTask       map[string]Runtime `json:"by_task,omitempty"`
+}
+
+func runtimeOf(uses ...store.ModelUse) Runtime {
+	var r Runtime
+	var successes, latency int64
+	for _, use := range uses {
+		r.TotalCalls += use.Calls
+		r.Attempts += use.Attempts
+		successes += use.Successes
+		latency += use.LatencyMS
+	}
+	if r.TotalCalls > 0 {
+		r.AvgLatencyMS = new(latency / r.TotalCalls)
+	}
+	if r.Attempts > 0 {
+		r.SuccessRate = new(math.Round(100*float64(successes)/float64(r.Attempts)) / 100)
+	}
+	return r
 }

@@ -6,6 +6,7 @@ import (
 
 	"navrad/internal/protocol/chat"
 	"navrad/internal/protocol/completions"
+	"navrad/internal/store"
 	"navrad/supervisor/money"
 	"navrad/supervisor/teamrun"
 )
@@ -105,6 +106,18 @@ type Turn struct {
 	QueuedMS  int64                 `json:"queued_ms,omitempty"` // before LatencyMS, which ends at At
 	LatencyMS int64                 `json:"latency_ms"`
 	Error     string                `json:"error,omitempty"`
+}
+
+// NewTurns shows stored ones. It leaves out what nobody can read:
+// signatures, encrypted reasoning and the bytes of images.
+func NewTurns(turns []store.Turn) (shown []Turn) {
+	for _, t := range turns {
+		shown = append(shown, Turn{
+			At: t.At, Model: t.Model, Sent: completions.NewMessages(t.Sent), Reply: completions.NewMessage(t.Reply),
+			Usage: t.Usage, Cost: t.Cost, QueuedMS: t.QueuedMS, LatencyMS: t.LatencyMS, Error: t.Error,
+		})
+	}
+	return shown
 }
 
 // WatchRequest asks for a RunWatch once its revision has passed After, or the time is up.

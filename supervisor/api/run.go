@@ -46,7 +46,7 @@ type Progress struct {
 	Label        ifc.Label      `json:"label"`
 	Withheld     bool           `json:"withheld,omitempty"`      // Output says why
 	Released     bool           `json:"released,omitempty"`      // by the operator, to leads of any clearance
-	Notes        []string       `json:"notes,omitempty"`         // on repairs to the plan, and on what this answer leaves out
+	Notes        []string       `json:"notes,omitempty"`         // on repairs to the plan, and what is left out
 	FilesChanged int            `json:"files_changed,omitempty"` // by the patch that team_diff gives
 	Branch       string         `json:"branch,omitempty"`        // that the command line is to make of its patch
 	Backlog      bool           `json:"backlog,omitempty"`       // its tasks came from a list

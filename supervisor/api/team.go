@@ -78,6 +78,7 @@ type MemberStatus struct {
 	Reason      string `json:"reason,omitempty"`
 	Backlog     int    `json:"backlog,omitempty"` // messages that wait their turn
 	Team        string `json:"team,omitempty"`    // the configured team that does its work
+	Agent       string `json:"agent,omitempty"`   // the outside one that does its work
 	Persona     string `json:"persona"`
 	Model       string `json:"model"`
 	ModelReason string `json:"model_reason,omitempty"`

@@ -45,6 +45,9 @@ func (t *tally) add(amounts tally, sign int64) {
 // Spender is what a Ledger remembers of one attempt from call to call. Its zero
 // value is an attempt that has made none.
 type Spender struct {
+	// NoLastAnswer is for calls on the side, whose answer would not be the attempt's.
+	NoLastAnswer bool
+
 	lastCount counted // its latest call that succeeded
 	kept      tally   // for its last answer
 	finished  bool
@@ -68,7 +71,10 @@ func (l *Ledger) Reserve(r *Reservation, limits []Limit, terms Terms) (bool, err
 	if terms.Test != nil {
 		asked.test = planTest(*terms.Test).most()
 	}
-	plan := planCall(asked, last, terms.MaxReply, limits)
+	plan := asked
+	if !r.spender.NoLastAnswer {
+		plan = planCall(asked, last, terms.MaxReply, limits)
+	}
 	reply, shortenedBy, err := plan.longestReply(limits, terms.MaxReply)
 	if err != nil {
 		return false, err

@@ -45,6 +45,9 @@ func NewReservation(s *Spender, req chat.Request, wake func()) *Reservation {
 	return &Reservation{spender: s, asked: req, size: sizeOf(req), wake: wake}
 }
 
+// SetSpender moves r to another spender.
+func (r *Reservation) SetSpender(s *Spender) { r.spender = s }
+
 // MaxPrompt is the most tokens that the prompt, as it was asked, can have.
 func (r *Reservation) MaxPrompt() int { return r.size.bound(counted{}) }
 

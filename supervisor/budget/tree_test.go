@@ -106,7 +106,9 @@ func (tr *tree) terms(a *treeAttempt) Terms {
 	if tr.IntN(10) == 0 {
 		a.model = tr.IntN(len(tr.prices))
 	}
-	terms := Terms{Model: string(rune('a' + a.model)), Price: tr.prices[a.model], MaxReply: 1 + tr.IntN(4000), Remote: true}
+	terms := Terms{
+		Model: string(rune('a' + a.model)), Price: tr.prices[a.model], MaxReply: 1 + tr.IntN(4000), Remote: true,
+	}
 	if tr.IntN(10) == 0 {
 		terms.Test = &chat.Request{MaxTokens: 16, Messages: ofSize(100).Messages}
 	}

@@ -48,7 +48,7 @@ func (m *Manager) Export(ctx context.Context, req ExportRequest) (api.Export, er
 func ExportStored(ctx context.Context, db *store.Store, trees *worktree.Pool, req ExportRequest) (api.Export, error) {
 	found, err := find(ctx, db, trees, req.PatchQuery, func(ref Ref) (version, error) {
 		v, err := readStored(ctx, db, ref)
-		if v.record.Dirty {
+		if v.record.Dirty && !filesAreGone(trees, v.record) {
 			err = errors.New("navrad was stopped before that attempt had ended: " +
 				"start it with navrad serve, and ask again")
 		}

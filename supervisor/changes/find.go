@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,11 +75,22 @@ func (f *finder) load(ctx context.Context, ref Ref) (err error) {
 		return f.ofRun(ctx, ref.Workspace())
 	}
 	f.version, err = f.read(ref)
-	if f.record.Dirty {
-		f.unfinished = stillAtWork
-	}
-	if err != nil || f.patch.Head == nil {
+	if err != nil {
 		return err
+	}
+	switch _, digest := ref.split(); {
+	case !f.record.Dirty:
+	case !filesAreGone(f.trees, f.record):
+		f.unfinished = stillAtWork
+	case digest != "": // it was captured before that work began
+	case f.own.Empty():
+		return errors.New(changesAreLost)
+	default:
+		f.unfinished = "this patch is from an earlier attempt"
+		f.notes = append(f.notes, changesAreLost)
+	}
+	if f.patch.Head == nil {
+		return nil
 	}
 	return f.addHead(ctx, *f.patch.Head)
 }
@@ -135,7 +147,17 @@ func (f *finder) addHead(ctx context.Context, head store.Head) error {
 	return nil
 }
 
-const stillAtWork = "its author may still be at work"
+const (
+	stillAtWork    = "its author may still be at work"
+	changesAreLost = "an attempt was at work in a private workspace that is now gone, so its changes are lost. " +
+		"If you have run navrad restore, they were not in the backup, which holds only the work that had ended"
+)
+
+// filesAreGone reports whether a workspace's files are missing from the state folder.
+func filesAreGone(trees *worktree.Pool, record store.Workspace) bool {
+	_, err := trees.Tree(record.Tree)
+	return errors.Is(err, fs.ErrNotExist)
+}
 
 func (f *finder) ofTeammate(ctx context.Context, q store.PatchQuery) error {
 	namesakes, err := f.db.Namesakes(ctx, q.Of, q.Teammate)
@@ -170,6 +192,10 @@ func (f *finder) ofTeammate(ctx context.Context, q store.PatchQuery) error {
 	}
 	if err := f.load(ctx, ref); err != nil {
 		return err
+	}
+	if id != "" && q.Attempt > 0 && asked.Number < last.Number {
+		f.notes = append(f.notes, fmt.Sprintf("no patch of attempt %d was kept, so this is that of attempt %d",
+			asked.Number, last.Number))
 	}
 	if last.Job == "" && ref == Ref(id) && namesakes[at].Unproven && !last.PassedOver {
 		f.unfinished = "its changes have failed a check, and have passed none since"

@@ -14,6 +14,11 @@ import (
 	"navrad/token"
 )
 
+// WorkspaceTools are those that read or change a teammate's files.
+var WorkspaceTools = []string{
+	"file_tree", "file_grep", "file_read", "file_write", "file_edit", "file_delete", "git_commit", "exec_run",
+}
+
 // RunsCommands reports whether the holder of g can run commands in its sandbox.
 func RunsCommands(g token.Grant) bool { return g.Allows("exec_run", "exec") }
 
@@ -48,6 +53,9 @@ type Request struct {
 	ReadOnly bool
 	// NeedsNoFiles is for one that never gets a workspace. What it inherits must still be whole.
 	NeedsNoFiles bool
+
+	// Ahead, if set, may give a tree for a new workspace of base. patched is whether that will have any changes.
+	Ahead func(base worktree.Snapshot, patched bool) *worktree.Ahead
 }
 
 // Prepare returns the workspace for an attempt, or nil if it needs none. It waits for
@@ -163,20 +171,27 @@ func (m *Manager) create(ctx context.Context, req Request, inherited inheritance
 		Basis:     inherited.basis(req.Source, req.Clearance),
 		Inherited: inherited.digest,
 		Patch:     earlier.record.Patch,
-		Tree:      token.NewID(),
 		Message:   earlier.patch.Message,
 		Dropped:   earlier.record.Dropped,
 	}
 	var tree *worktree.Tree
 	own := earlier.own
+	createTree := func(base worktree.Snapshot, patches []worktree.Patch) (err error) {
+		record.Tree, tree, err = m.createTree(ctx, req, base, patches, !own.Empty())
+		return err
+	}
 	if req.Head != nil {
 		record.Basis = req.Head.basis()
-		tree, own, err = m.createOnHead(ctx, record.Tree, req.Head, earlier)
+		defer m.Hold(req.Head)()
+		var start worktree.Snapshot
+		start, own, err = m.fitToHead(ctx, req.Head, earlier)
+		if err == nil {
+			err = createTree(start, nil)
+		}
 	} else {
 		choice := baseChoice{source: req.Source, clearance: req.Clearance, earlier: bases, pins: req.Pins}
-		record.Base, err = choice.try(ctx, m.trees, func(base worktree.Snapshot) (err error) {
-			tree, err = m.trees.Create(ctx, record.Tree, base, inherited.patches)
-			return err
+		record.Base, err = choice.try(ctx, m.trees, func(base worktree.Snapshot) error {
+			return createTree(base, inherited.patches)
 		})
 	}
 	if err == nil && !own.Empty() {
@@ -195,18 +210,32 @@ func (m *Manager) create(ctx context.Context, req Request, inherited inheritance
 	return m.newWorkspace(record, tree, req.Owner), nil
 }
 
-// createOnHead makes a tree of h, and returns those of a workspace's earlier changes that fit there.
-func (m *Manager) createOnHead(
-	ctx context.Context, id string, h *Head, earlier version,
-) (tree *worktree.Tree, own worktree.Patch, err error) {
-	defer m.Hold(h)()
+// createTree makes a tree, of one that was made ahead if it can. hasOwn is whether more changes will follow.
+func (m *Manager) createTree(
+	ctx context.Context, req Request, base worktree.Snapshot, patches []worktree.Patch, hasOwn bool,
+) (id string, tree *worktree.Tree, err error) {
+	var ahead *worktree.Ahead
+	if req.Ahead != nil {
+		ahead = req.Ahead(base, len(patches) > 0 || hasOwn)
+	}
+	if ahead != nil {
+		if tree, err := ahead.Become(ctx, base, patches); err == nil { // or Create says what is wrong, if anything
+			return ahead.ID, tree, nil
+		}
+	}
+	id = token.NewID()
+	tree, err = m.trees.Create(ctx, id, base, patches)
+	return id, tree, err
+}
+
+// fitToHead returns the snapshot of h, and those of a workspace's earlier changes that fit there.
+func (m *Manager) fitToHead(
+	ctx context.Context, h *Head, earlier version,
+) (_ worktree.Snapshot, own worktree.Patch, err error) {
 	start, err := m.HeadContents(ctx, h)
 	if err == nil && !earlier.own.Empty() {
 		own = worktree.Patch{Bases: earlier.own.Bases, Size: earlier.own.Size}
 		own.Text, _, err = m.splitByFit(ctx, start.Base, earlier)
 	}
-	if err == nil {
-		tree, err = m.trees.Create(ctx, id, start.Base, nil)
-	}
-	return tree, own, err
+	return start.Base, own, err
 }

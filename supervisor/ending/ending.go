@@ -76,6 +76,12 @@ func Unfinished(reason string) Ending {
 		return Failure(reason,
 			"its answer was cut off: raise the model's max_reply_tokens, which its reasoning uses up too, "+
 				"or lower its reasoning_effort. If the window is full, raise context_size or ask for less")
+	case assignment.ProgramFailed:
+		return Failure(Crashed, "its program failed")
+	case assignment.ProgramKilled:
+		return Failure(OutOfMemory, "its program was killed at the memory limit, container_memory")
+	case assignment.ModelRefused:
+		return Failure(ModelError, "its model calls were refused")
 	}
 	return Failure(Crashed, "the agent says that its work is unfinished").Because(reason)
 }

@@ -22,7 +22,9 @@ type agent struct{}
 
 func (agent) Traits() Traits { return Traits{Sandboxed: true, CallsModel: true, Concurrent: true} }
 
-func (agent) NewTry(setup Setup) Try {
+func (a agent) NewTry(setup Setup) Try { return a.newTry(setup) }
+
+func (agent) newTry(setup Setup) *agentTry {
 	lease := setup.Pool.Lease(sandboxes.Need{Spare: !setup.Commands, Until: setup.Token.ExpiresAt})
 	return newAgentTry(setup, lease)
 }
@@ -53,7 +55,17 @@ func (t *agentTry) Placement() Placement {
 
 func (t *agentTry) Sandbox() sandbox.Sandbox { return t.lease.Sandbox() }
 
+func (t *agentTry) TakeSpare(key string, suits func(sandboxes.Workspace) bool) sandboxes.Workspace {
+	return t.lease.TakeSpare(key, t.Token.ExpiresAt, suits)
+}
+
 func (t *agentTry) Start(ctx context.Context, work Work) error {
+	parts := []string{work.PersonaPrompt, work.Instructions, t.describeWorkspace(work)}
+	work.PersonaPrompt = strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
+	return t.start(ctx, work)
+}
+
+func (t *agentTry) start(ctx context.Context, work Work) error {
 	if err := t.complete(&work); err != nil {
 		return err
 	}
@@ -62,6 +74,10 @@ func (t *agentTry) Start(ctx context.Context, work Work) error {
 		return err
 	}
 	t.Metrics.Spawn.Observe(time.Since(began).Seconds())
+	if next := work.Next; next != nil {
+		next.Spec = t.spareSpec(work)
+		t.lease.Expect(*next)
+	}
 	return nil
 }
 
@@ -73,8 +89,6 @@ func (t *agentTry) complete(work *Work) (err error) {
 		work.Endpoint = gateway + "/mcp"
 		work.ModelEndpoint = gateway + "/v1"
 	}
-	parts := []string{work.PersonaPrompt, work.Instructions, t.describeWorkspace(*work)}
-	work.PersonaPrompt = strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
 	work.ReportEarly = !t.Commands
 	work.Deadline = t.Token.ExpiresAt.Add(sandboxes.Slack)
 	work.Token, err = t.Key.Sign(t.Token)
@@ -110,7 +124,7 @@ func (t *agentTry) describeWorkspace(work Work) string {
 
 // startSandbox gives work to the lease's spare, or failing that to a new sandbox.
 func (t *agentTry) startSandbox(ctx context.Context, work Work) error {
-	if t.lease.Warm() {
+	if t.spareFits(work) {
 		_, stdin, err := work.EncodePrivate()
 		if err != nil {
 			return err
@@ -124,6 +138,33 @@ func (t *agentTry) startSandbox(ctx context.Context, work Work) error {
 		return err
 	}
 	return t.lease.Start(ctx, spec, t.Token.ExpiresAt)
+}
+
+// spareFits reports whether the lease has a spare in which work would find all that a new sandbox would have.
+func (t *agentTry) spareFits(work Work) bool {
+	if !t.Commands || work.Workspace == nil {
+		return t.lease.Warm()
+	}
+	spec := t.spareSpec(work)
+	addWorkspace(&spec, work)
+	return t.lease.WarmAs(spec)
+}
+
+// spareSpec describes a sandbox that waits for work like this, less its workspace.
+func (t *agentTry) spareSpec(work Work) sandbox.Spec {
+	spec := sandbox.Spec{Env: assignment.Standby()}
+	t.addImage(&spec, work)
+	return spec
+}
+
+func (t *agentTry) addImage(spec *sandbox.Spec, work Work) {
+	spec.ScratchBytes = int64(t.Config.Server.ContainerScratch)
+	work.Image.Apply(spec)
+}
+
+func addWorkspace(spec *sandbox.Spec, work Work) {
+	spec.Workspace = work.Workspace.Dir
+	work.Setup.Apply(spec)
 }
 
 // spec describes a new sandbox, with work in it.
@@ -151,10 +192,8 @@ func (t *agentTry) spec(work Work) (spec sandbox.Spec, err error) {
 		}
 		return spec, nil
 	}
-	spec.Workspace = work.Workspace.Dir
-	spec.ScratchBytes = int64(t.Config.Server.ContainerScratch)
-	work.Image.Apply(&spec)
-	work.Setup.Apply(&spec)
+	t.addImage(&spec, work)
+	addWorkspace(&spec, work)
 	return spec, nil
 }
 
@@ -170,7 +209,7 @@ func (t *agentTry) Adopt(ctx context.Context, wanted func() bool) error {
 
 // Report spares the lead the wait for the sandbox to exit. With commands it does
 // nothing: only the exit shows that none can still change the workspace. An answer
-// that is too long is left for readExit too.
+// that is too long is left for ReadExit too.
 func (t *agentTry) Report(answer string) {
 	if !t.Commands && len(answer) <= limits.MaxText {
 		t.answer.CompareAndSwap(nil, &answer)
@@ -199,7 +238,7 @@ func (t *agentTry) Stop() (Outcome, error) {
 }
 
 func (t *agentTry) outcome(exit sandbox.Exit) Outcome {
-	e := readExit(exit)
+	e := ReadExit(exit)
 	// A driver that can run commands has navrad's own agent, which always leaves a whole report.
 	if e.State == ending.Done && t.adopted && t.lease.Isolation().Exec && cutShort(exit.Stdout) {
 		e = ending.Failure(ending.Lost, "its sandbox's log lacks the end of its answer, as after a full disk"+t.Remedy)

@@ -1,5 +1,5 @@
-// Package executor does an attempt's work, one try at a time. There are two executors:
-// navra-agent in a sandbox, and a subteam. A try owns its token and its sandbox, and
+// Package executor does an attempt's work, one try at a time. There are three executors:
+// navra-agent in a sandbox, an outside agent's program in one, and a subteam. A try owns its token and its sandbox, and
 // knows how to read what comes back; the supervisor decides when one starts and stops.
 // The package is a part of the supervisor, and is not for embedding.
 package executor
@@ -88,11 +88,18 @@ type Reporter interface {
 	Report(answer string)
 }
 
+// SpareTaker is a Try that can have a spare whose workspace is already mounted.
+type SpareTaker interface {
+	// TakeSpare is that of sandboxes.Lease, and so can change the try's Placement. Call it before Start.
+	TakeSpare(key string, suits func(sandboxes.Workspace) bool) sandboxes.Workspace
+}
+
 // Setup is what a try is made with.
 type Setup struct {
 	Token    token.Claims
-	Commands bool   // whether Token allows commands
-	Remedy   string // ends the reason for a try that was lost in a restart
+	Commands bool            // whether Token allows commands
+	Egress   *sandbox.Egress // their way out, or nil
+	Remedy   string          // ends the reason for a try that was lost in a restart
 
 	Config  *config.Config
 	Key     *token.Key
@@ -118,6 +125,16 @@ type Work struct {
 	Image        config.Image
 	Setup        setup.Additions // to a sandbox that runs commands
 	Workspace    *Workspace      // nil if it has no private one
+
+	// Next, if set, is how to make a spare for more work like this. The try adds its Spec.
+	Next *sandboxes.Template
+
+	// These are for an outside agent, which cannot be handed a conversation.
+	Agent    string
+	Attempt  int    // its number
+	Begun    bool   // an earlier try has called its model
+	Feedback string // with which it was sent back, if it has yet to answer that
+	Answered string // what it had said before that
 }
 
 // Workspace is a try's private workspace.

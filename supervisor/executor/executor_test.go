@@ -62,12 +62,12 @@ func TestAnExitIsReadByItsCauseItsCodeAndItsReport(t *testing.T) {
 		{sandbox.Exit{Cause: sandbox.Expired}, ending.Timeout, ""},
 		{sandbox.Exit{Cause: sandbox.Killed}, ending.Killed, ""},
 	} {
-		e := readExit(c.exit)
+		e := ReadExit(c.exit)
 		if e.Reason != c.reason || e.Answer != c.answer || (e.State == ending.Done) != (c.reason == "") {
 			t.Errorf("%s %d %q gave %+v", c.exit.Cause, c.exit.Code, c.exit.Stdout, e)
 		}
 	}
-	if e := readExit(exited(0, strings.Repeat("a", limits.MaxText+1))); e.Reason != ending.ReplyCap {
+	if e := ReadExit(exited(0, strings.Repeat("a", limits.MaxText+1))); e.Reason != ending.ReplyCap {
 		t.Errorf("an answer that had to be cut is %s, for the reason %q", e.State, e.Reason)
 	}
 }

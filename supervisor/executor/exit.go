@@ -2,6 +2,7 @@ package executor
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -13,8 +14,8 @@ import (
 	"navrad/supervisor/ending"
 )
 
-// readExit says what an exit means, if the supervisor did not ask for it.
-func readExit(exit sandbox.Exit) ending.Ending {
+// ReadExit says what an exit means, if the supervisor did not ask for it.
+func ReadExit(exit sandbox.Exit) ending.Ending {
 	switch {
 	case exit.Cause == sandbox.OutOfMemory:
 		return ending.Failure(ending.OutOfMemory, "the agent was killed at its memory limit, container_memory")
@@ -28,6 +29,7 @@ func readExit(exit sandbox.Exit) ending.Ending {
 	switch {
 	case exit.Code == assignment.ExitUnfinished && report.Reason != "":
 		e = ending.Unfinished(report.Reason)
+		e = e.Because(cmp.Or(report.Cause, e.Cause))
 	case exit.Code != 0:
 		return ending.Failure(ending.Crashed, fmt.Sprintf("the agent exited with code %d", exit.Code))
 	case len(report.Output) > limits.MaxText:
@@ -44,12 +46,14 @@ func parseReport(stdout []byte) assignment.Report {
 	for _, candidate := range []string{text, text[strings.LastIndexByte(text, '\n')+1:]} {
 		var report struct {
 			Output *string
-			Reason any // an agent of the operator's own may mean something else by it
+			// An agent of the operator's own may mean something else by these.
+			Reason, Cause any
 		}
 		err := json.Unmarshal([]byte(candidate), &report)
 		if err == nil && report.Output != nil {
 			reason, _ := report.Reason.(string)
-			return assignment.Report{Output: *report.Output, Reason: reason}
+			cause, _ := report.Cause.(string)
+			return assignment.Report{Output: *report.Output, Reason: reason, Cause: cause}
 		}
 	}
 	return assignment.Report{Output: text}

@@ -6,6 +6,7 @@ package reasoning
 
 import (
 	"crypto/sha256"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -22,18 +23,44 @@ type key [sha256.Size]byte
 // Memory holds those of one model's replies that have reasoning. Its zero value is empty, and it is
 // safe for concurrent use.
 type Memory struct {
-	mu      sync.Mutex
-	replies map[key]chat.Message
-	latest  key
-	bytes   int
+	mu sync.Mutex
+	index
+	model string // as their Origin has it
+	bytes int
 }
 
-// keyOf knows a reply again once an agent has tidied it. The IDs of calls are unique in a conversation.
+// keyOf knows a reply again once an agent has tidied it. The IDs of calls are unique in a conversation, but
+// some servers number them alike in each of an agent's threads. So the start of the arguments counts too.
 func keyOf(m chat.Message) key {
-	if calls := m.Calls(); len(calls) > 0 {
-		return sha256.Sum256([]byte("call " + calls[0].ID))
+	calls := m.Calls()
+	if len(calls) == 0 {
+		return sha256.Sum256([]byte("text " + m.Answer()))
 	}
-	return sha256.Sum256([]byte("text " + m.Answer()))
+	const telling = 200 // bytes, less the spaces that an agent may add or drop
+	start := make([]byte, 0, telling)
+	for i, arguments := 0, calls[0].Function.Arguments; i < len(arguments) && len(start) < telling; i++ {
+		if arguments[i] > ' ' {
+			start = append(start, arguments[i])
+		}
+	}
+	return sha256.Sum256(fmt.Appendf(nil, "call %q %s", calls[0].ID, start))
+}
+
+// index finds replies by their keys.
+type index struct {
+	replies map[key]chat.Message
+	byID    map[string]key // of the latest reply whose first call has the ID
+}
+
+// find returns the reply that an agent has sent back, even if it has mended the arguments.
+func (x index) find(sent chat.Message) (k key, reply chat.Message, ok bool) {
+	k = keyOf(sent)
+	reply, ok = x.replies[k]
+	if calls := sent.Calls(); !ok && len(calls) > 0 {
+		k = x.byID[calls[0].ID]
+		reply, ok = x.replies[k]
+	}
+	return k, reply, ok
 }
 
 func sizeOf(m chat.Message) (bytes int) {
@@ -50,43 +77,58 @@ func (m *Memory) Add(reply chat.Message) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.replies[m.latest].Origin.Model != reply.Origin.Model || m.bytes+sizeOf(reply) > maxBytes {
-		m.replies, m.bytes = map[key]chat.Message{}, 0
+	if m.model != reply.Origin.Model || m.bytes+sizeOf(reply) > maxBytes {
+		m.index = index{replies: map[key]chat.Message{}, byID: map[string]key{}}
+		m.model, m.bytes = reply.Origin.Model, 0
 	}
-	m.latest = keyOf(reply)
+	k := keyOf(reply)
+	if calls := reply.Calls(); len(calls) > 0 {
+		m.byID[calls[0].ID] = k
+	}
 	// An ID comes again once its call has been compacted away. Words that come again must not change what came before.
-	if earlier, ok := m.replies[m.latest]; !ok || reply.Has(chat.CallPart) {
-		m.replies[m.latest] = reply
+	if earlier, ok := m.replies[k]; !ok || reply.Has(chat.CallPart) {
+		m.replies[k] = reply
 		m.bytes += sizeOf(reply) - sizeOf(earlier)
 	}
 }
 
-// Shrink forgets all but the latest reply. It frees much at once, since each change costs
-// a server its cache. It reports whether it forgot anything.
-func (m *Memory) Shrink() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	had := len(m.replies)
-	maps.DeleteFunc(m.replies, func(k key, _ chat.Message) bool { return k != m.latest })
-	m.bytes = sizeOf(m.replies[m.latest])
-	return had > 1
-}
+// Shrink forgets all but the latest of the replies among an agent's messages. It frees much at
+// once, since each change costs a server its cache. It reports whether it forgot anything.
+func (m *Memory) Shrink(messages []chat.Message) bool { return m.forget(messages, 1) }
 
-// Forget empties m, and reports whether it held anything.
-func (m *Memory) Forget() bool {
+// Forget is Shrink for the latest too. Neither touches the replies of the agent's other threads.
+func (m *Memory) Forget(messages []chat.Message) bool { return m.forget(messages, 0) }
+
+func (m *Memory) forget(messages []chat.Message, keep int) (forgot bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	had := len(m.replies)
-	m.replies, m.bytes = nil, 0
-	return had > 0
+	kept := map[key]bool{}
+	for _, sent := range slices.Backward(messages) {
+		if sent.Role != chat.Assistant || len(m.replies) == len(kept) {
+			continue
+		}
+		switch k, reply, ok := m.find(sent); {
+		case !ok || kept[k]:
+		case len(kept) < keep:
+			kept[k] = true
+		default:
+			delete(m.replies, k)
+			if calls := reply.Calls(); len(calls) > 0 && m.byID[calls[0].ID] == k {
+				delete(m.byID, calls[0].ID)
+			}
+			m.bytes -= sizeOf(reply)
+			forgot = true
+		}
+	}
+	return forgot
 }
 
 // Restore returns an agent's messages with the reasoning of the replies that are among them.
 func (m *Memory) Restore(messages []chat.Message) []chat.Message {
 	m.mu.Lock()
-	replies := maps.Clone(m.replies)
+	known := index{replies: maps.Clone(m.replies), byID: maps.Clone(m.byID)}
 	m.mu.Unlock()
-	if len(replies) == 0 {
+	if len(known.replies) == 0 {
 		return messages
 	}
 	messages = slices.Clone(messages)
@@ -94,10 +136,9 @@ func (m *Memory) Restore(messages []chat.Message) []chat.Message {
 		if sent.Role != chat.Assistant {
 			continue
 		}
-		k := keyOf(sent)
-		if reply, ok := replies[k]; ok {
+		if k, reply, ok := known.find(sent); ok {
 			messages[i] = merge(reply, sent)
-			delete(replies, k) // or an agent could have it repeated without limit
+			delete(known.replies, k) // or an agent could have it repeated without limit
 		}
 	}
 	return messages

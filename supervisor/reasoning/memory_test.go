@@ -69,14 +69,27 @@ func TestAnIDThatIsUsedAgainHasItsNewReasoning(t *testing.T) {
 	}
 }
 
+func TestThreadsWhoseCallsAreNumberedAlikeEachKeepTheirOwn(t *testing.T) {
+	first, second := reply("m", "a"), reply("m", "a")
+	second.Parts[0].Text, second.Parts[2].Function.Arguments = "aside", `{"x": 1}`
+	var m Memory
+	m.Add(first)
+	m.Add(second)
+	if got := thoughts(&m, first) + ";" + thoughts(&m, second); got != "why a;aside" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestAMemoryIsBounded(t *testing.T) {
 	a, b, c := reply("m", "a"), reply("m", "b"), reply("m", "c")
 	large := reply("m", "large")
 	large.Parts[0].Opaque = strings.Repeat("x", maxBytes)
 	for want, do := range map[string]func(m *Memory){
 		"why a,why b,,": func(*Memory) {},
-		",why b,,":      func(m *Memory) { m.Shrink() },
-		",,,":           func(m *Memory) { m.Forget() },
+		",why b,,":      func(m *Memory) { m.Shrink([]chat.Message{a, b, c}) },
+		",,,":           func(m *Memory) { m.Forget([]chat.Message{a, b}) },
+		"why a,,,":      func(m *Memory) { m.Forget([]chat.Message{b}) },
+		"why a,,why c,": func(m *Memory) { m.Forget([]chat.Message{b}); m.Add(c) },
 		",,why c,":      func(m *Memory) { m.Add(large); m.Add(c) },
 		",,why c,,":     func(m *Memory) { m.Add(reply("other", "c")) },
 	} {

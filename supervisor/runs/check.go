@@ -66,11 +66,14 @@ func ValidateChecks(p store.Procedure) error {
 		}
 		most = max(most, checks.Candidates(task.Check))
 	}
-	if len(p.Models) > most {
-		err = errors.Join(err, fmt.Errorf("%d models are named, but only candidates take them in turn, and there "+
-			"are %d: give a check and as many candidates, or name fewer", len(p.Models), most))
+	tooMany := func(what string, named []string) error {
+		if len(named) <= most {
+			return nil
+		}
+		return fmt.Errorf("%d %s are named, but only candidates take them in turn, and there "+
+			"are %d: give a check and as many candidates, or name fewer", len(named), what, most)
 	}
-	return err
+	return errors.Join(err, tooMany("models", p.Models), tooMany("agents", p.Agents))
 }
 
 // showVerdict returns v as a reader may see it, who may or may not read the text beside it.

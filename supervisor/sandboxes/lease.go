@@ -17,13 +17,17 @@ import (
 type Lease struct {
 	pool   *Pool
 	config *Config
-	id     string
+	id     string // changes under the pool's lock
 	spare  *spare // the one that it took, or one that is being removed to make room for it
 	box    atomic.Pointer[sandbox.Sandbox]
 }
 
 // ID labels the sandbox. Store it before the sandbox gets work, for Pool.Reclaim.
-func (l *Lease) ID() string { return l.id }
+func (l *Lease) ID() string {
+	l.pool.mu.Lock()
+	defer l.pool.mu.Unlock()
+	return l.id
+}
 
 // Isolation is what the sandbox enforces.
 func (l *Lease) Isolation() sandbox.Isolation { return l.config.Driver.Isolation() }
@@ -59,6 +63,7 @@ func (l *Lease) Start(ctx context.Context, spec sandbox.Spec, until time.Time) e
 	if unused := l.awaitSpare(ctx); unused != nil {
 		l.pool.remove(unused)
 	}
+	defer l.pool.holdFill()()
 	spec.Attempt = l.id
 	spec.Limits = l.config.Limits
 	spec.Lifetime = max(time.Until(until), 0) + l.pool.current().Grace + Slack

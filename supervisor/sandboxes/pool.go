@@ -60,6 +60,10 @@ type Pool struct {
 	spares   []*spare        // oldest first
 	nextFill time.Time
 	failures int // of spares, in a row
+	starting int // sandboxes that leases are waiting for
+
+	template *Template // nil while all spares are to be plain
+	taker    string    // a lease that took one of its spares, and may be about to bring a newer template
 }
 
 // New returns a pool that works until ctx ends.
@@ -85,6 +89,7 @@ func (p *Pool) Configure(config Config) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.config = &config
+	p.template = nil
 	p.wake()
 }
 
@@ -96,7 +101,7 @@ func (p *Pool) current() *Config {
 
 // Need is what must be known of a sandbox's work when it is leased.
 type Need struct {
-	Spare bool      // a spare would do: the work needs no workspace or image, only its stdin
+	Spare bool      // a plain spare would do: the work needs no workspace or image, only its stdin
 	Until time.Time // how long it may last
 }
 
@@ -106,21 +111,26 @@ func (p *Pool) Lease(need Need) *Lease {
 	defer p.mu.Unlock()
 	l := &Lease{pool: p, config: p.config, id: token.NewID()}
 	suitable := slices.IndexFunc(p.spares, func(s *spare) bool {
-		return need.Spare && !s.retired && s.config == p.config && s.expires.After(need.Until)
+		return need.Spare && s.template == nil && s.serves(p.config, need.Until)
 	})
 	switch n := len(p.spares); {
 	case suitable >= 0:
-		l.spare = p.spares[suitable]
-		l.id = l.spare.id
-		l.spare.dismiss(errLeased)
-		p.dropSpare(l.spare)
+		p.handOver(p.spares[suitable], l)
 	case n > 0 && len(p.leased)+n >= p.config.Max: // the newest makes room
 		l.spare = p.spares[n-1]
-		l.spare.dismiss(nil)
+		l.spare.dismiss()
 		p.dropSpare(l.spare)
 	}
 	p.leased[l.id] = true
 	return l
+}
+
+// handOver gives l a spare, and its ID. It needs the lock.
+func (p *Pool) handOver(s *spare, l *Lease) {
+	l.spare, l.id = s, s.id
+	s.leased = true
+	s.dismiss()
+	p.dropSpare(s)
 }
 
 // Reclaim leases the sandbox that an earlier daemon started under id, for Lease.Adopt
@@ -138,6 +148,20 @@ func (p *Pool) release(id string) {
 	delete(p.leased, id)
 	if len(p.spares) < p.config.Spares {
 		p.wake() // there may be room now
+	}
+}
+
+// holdFill keeps spares from slowing a start that some work is waiting for, until done is called.
+func (p *Pool) holdFill() (done func()) {
+	count := func(n int) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.starting += n
+	}
+	count(1)
+	return func() {
+		count(-1)
+		p.wake()
 	}
 }
 

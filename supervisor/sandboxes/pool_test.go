@@ -108,6 +108,23 @@ func TestASpareServesOneLeaseAndIsReplaced(t *testing.T) {
 	})
 }
 
+func TestNoSpareIsStartedWhileWorkWaitsForASandbox(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := fakedriver.New()
+		d.StartDelay = time.Second
+		p, _ := startPool(t, configFor(d, 1, 4))
+		pass(time.Second)
+		p.Lease(Need{Spare: true}).Remove()
+		l := startCold(t, p)
+		pass(time.Second - 1)
+		expectIDs(t, d, l.ID())
+		pass(1)
+		if len(ids(d)) != 2 {
+			t.Errorf("no new spare among %q", ids(d))
+		}
+	})
+}
+
 func TestASpareIsNotLeasedForWorkThatItCannotDo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := fakedriver.New()

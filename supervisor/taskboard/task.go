@@ -27,6 +27,9 @@ type Task struct {
 	// Plans says that the task's output is itself a plan, whose tasks join the board.
 	Plans bool `json:"generates_tasks,omitempty"`
 
+	// Writes says that the task cannot be done without changing files.
+	Writes bool `json:"writes,omitempty"`
+
 	// With a Check, the task completes only if its agent returns a Verdict that passed.
 	Check
 }

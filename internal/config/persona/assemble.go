@@ -23,9 +23,11 @@ func (f *folder) assemble(source sourcedDoc[personaDoc], base *folder) Persona {
 		DisplayName: cmp.Or(strings.TrimSpace(doc.DisplayName), doc.Name),
 		Mandate:     strings.TrimSpace(doc.Mandate),
 		Heuristics:  []string{},
+		Tools:       doc.tools,
+		DeniedTools: doc.denied,
 	}
 	var a promptBuilder
-	a.section("# Your role: "+p.DisplayName, p.Mandate)
+	a.section("# Your role: "+p.DisplayName, cmp.Or(doc.instructions, p.Mandate))
 	if len(doc.Constraints) > 0 {
 		a.section("## Constraints", "")
 	}

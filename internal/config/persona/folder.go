@@ -1,16 +1,16 @@
 package persona
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
+	"maps"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"navrad/internal/text/textfile"
 )
 
 // folder is the files of one cognitive core, and what was wrong with them.
@@ -21,7 +21,13 @@ type folder struct {
 	personas   map[string]sourcedDoc[personaDoc]
 	heuristics map[string]sourcedDoc[heuristicDoc]
 	directives map[string]sourcedDoc[directiveDoc]
+	ignored    map[string][]place // by what is to be said of them
 	errs       []error
+}
+
+type place struct {
+	file string
+	line int
 }
 
 // sourcedDoc is a document and the file that it came from.
@@ -30,18 +36,29 @@ type sourcedDoc[T any] struct {
 	file string
 }
 
+// kinds are the subfolders that are read.
+var kinds = []string{"personas", "heuristics", "directives"}
+
 func readFolder(fsys fs.FS, root, dir string) *folder {
-	f := &folder{fsys: fsys, dir: dir}
-	if _, err := fs.ReadDir(fsys, root); err != nil {
+	f := &folder{fsys: fsys, dir: dir, ignored: map[string][]place{}}
+	entries, err := fs.ReadDir(fsys, root)
+	if err != nil {
 		f.addProblem(root, err)
 		return f
 	}
-	f.personas = readKind[personaDoc](f, path.Join(root, "personas"))
-	f.heuristics = readKind[heuristicDoc](f, path.Join(root, "heuristics"))
-	f.directives = readKind[directiveDoc](f, path.Join(root, "directives"))
-	if len(f.personas)+len(f.heuristics)+len(f.directives)+len(f.errs) == 0 {
-		f.addProblem(root, errors.New("no .yaml or .yml files under personas/, heuristics/ or directives/"))
+	for _, entry := range entries {
+		if name := entry.Name(); !isHidden(name) && !slices.Contains(kinds, name) {
+			f.addProblem(path.Join(root, name),
+				errors.New("is not read: only what is under personas/, heuristics/ or directives/ is"))
+		}
 	}
+	f.personas = readKind(f, path.Join(root, "personas"), readers[personaDoc]{".md": readSubagent})
+	f.heuristics = readKind(f, path.Join(root, "heuristics"), readers[heuristicDoc]{})
+	f.directives = readKind(f, path.Join(root, "directives"), readers[directiveDoc]{})
+	if len(f.personas)+len(f.heuristics)+len(f.directives)+len(f.errs) == 0 {
+		f.addProblem(root, errors.New("no files under personas/, heuristics/ or directives/"))
+	}
+	f.reportIgnored()
 	return f
 }
 
@@ -52,11 +69,30 @@ func (f *folder) addProblem(file string, err error) {
 	f.errs = append(f.errs, fmt.Errorf("%s: %w", filepath.Join(f.dir, file), err))
 }
 
-// readKind reads the documents under sub, by name.
-func readKind[T document](f *folder, sub string) map[string]sourcedDoc[T] {
+// reportIgnored has one warning for each thing that was ignored, however many files have it.
+func (f *folder) reportIgnored() {
+	for _, what := range slices.Sorted(maps.Keys(f.ignored)) {
+		places := f.ignored[what]
+		text := fmt.Sprintf("line %d: %s", places[0].line, what)
+		if len(places) > 1 {
+			text += fmt.Sprintf(" (in %d places, of which this is the first)", len(places))
+		}
+		f.addProblem(places[0].file, errors.New(text))
+	}
+}
+
+// ignore is told of each part of a file that has no effect.
+type ignore func(line int, what string)
+
+// readers has, for each ending of a file's name, what returns every document of that file or none.
+type readers[T document] map[string]func(text []byte, ignore ignore) ([]T, error)
+
+// readKind reads the documents under sub, by name. It reads YAML, and what else it is given readers for.
+func readKind[T document](f *folder, sub string, read readers[T]) map[string]sourcedDoc[T] {
+	read[".yaml"], read[".yml"] = readYAML[T], readYAML[T]
 	found := map[string]sourcedDoc[T]{}
-	for _, file := range f.yamlFiles(sub) {
-		docs, err := readFile[T](f.fsys, file)
+	for _, file := range f.files(sub) {
+		docs, err := readFile(f, file, read)
 		if err != nil {
 			f.addProblem(file, err)
 		}
@@ -72,20 +108,21 @@ func readKind[T document](f *folder, sub string) map[string]sourcedDoc[T] {
 	return found
 }
 
-// yamlFiles lists the YAML files under sub in order. It passes over hidden
-// names, which editors, archivers and Kubernetes volumes leave beside them.
-func (f *folder) yamlFiles(sub string) (files []string) {
+// isHidden is true of the names that editors, archivers, git and Kubernetes volumes leave beside a user's files.
+func isHidden(name string) bool { return strings.HasPrefix(name, ".") }
+
+// files lists all under sub that is not hidden, in order.
+func (f *folder) files(sub string) (files []string) {
 	_ = fs.WalkDir(f.fsys, sub, func(file string, entry fs.DirEntry, err error) error {
-		ext := strings.ToLower(path.Ext(file))
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			f.addProblem(file, err)
-		case strings.HasPrefix(entry.Name(), "."):
+		case isHidden(entry.Name()):
 			if entry.IsDir() {
 				return fs.SkipDir
 			}
-		case !entry.IsDir() && (ext == ".yaml" || ext == ".yml"):
+		case !entry.IsDir():
 			files = append(files, file)
 		}
 		return nil
@@ -93,32 +130,18 @@ func (f *folder) yamlFiles(sub string) (files []string) {
 	return files
 }
 
-// readFile returns every document of a file, or none.
-func readFile[T document](fsys fs.FS, file string) ([]T, error) {
-	data, err := fs.ReadFile(fsys, file)
+func readFile[T document](f *folder, file string, read readers[T]) ([]T, error) {
+	reader := read[strings.ToLower(path.Ext(file))]
+	if reader == nil {
+		return nil, fmt.Errorf("is not read: the files here end in one of %s", names(read))
+	}
+	content, err := fs.ReadFile(f.fsys, file)
 	if err != nil {
 		return nil, err
 	}
-	var docs []T
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var doc *T // stays nil for an empty document
-		err := decoder.Decode(&doc)
-		switch {
-		case errors.Is(err, io.EOF) && len(docs) == 0:
-			return nil, errors.New("the file is empty")
-		case errors.Is(err, io.EOF):
-			return docs, nil
-		case errors.As(err, new(*yaml.TypeError)):
-			// The library gives each wrong field a line of its own.
-			return nil, errors.New(strings.Join(strings.Fields(err.Error()), " "))
-		case err != nil:
-			return nil, fmt.Errorf(
-				"%w (check for tabs, no-break spaces, a code fence, or text with \": \" that needs quotes)", err)
-		case doc != nil:
-			if field, name := (*doc).identity(); strings.TrimSpace(name) == "" {
-				return nil, fmt.Errorf("%s is missing", field)
-			}
-			docs = append(docs, *doc)
-		}
+	text, err := textfile.UTF8(content)
+	if err != nil {
+		return nil, err
 	}
+	return reader(text, func(line int, what string) { f.ignored[what] = append(f.ignored[what], place{file, line}) })
 }

@@ -20,6 +20,10 @@ type personaDoc struct {
 	Constraints []sentence      `yaml:"constraints"`
 	Directives  directiveChoice `yaml:"loads_directives"`
 	Examples    []example       `yaml:"examples"`
+
+	// Only a subagent has these.
+	instructions  string
+	tools, denied []string
 }
 
 type heuristicRef struct {

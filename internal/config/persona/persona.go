@@ -1,5 +1,5 @@
 // Package persona reads a cognitive core, a folder of personas, heuristic
-// modules and directives, and assembles each persona's system prompt.
+// modules and directives, and assembles each persona's system prompt. A Claude Code subagent is a persona too.
 package persona
 
 import (
@@ -22,6 +22,10 @@ type Persona struct {
 	Mandate     string   `json:"mandate"`
 	Heuristics  []string `json:"heuristics"` // module names
 
+	// Tools, unless nil, are the tools that it is meant to have. DeniedTools are those that it is not.
+	Tools       []string     `json:"tools,omitzero"`
+	DeniedTools ToolPatterns `json:"denied_tools,omitempty"`
+
 	prompt string
 }
 
@@ -32,7 +36,7 @@ type Core struct {
 
 // Load returns the built-in personas and those in dir, which may be "". The
 // Core is usable whatever the errors: a broken file is left out, and a persona
-// that names something missing goes without it.
+// that names something missing goes without it. Every file and key that has no effect is among them.
 func Load(dir string) (*Core, []error) {
 	core := &Core{personas: map[string]Persona{}}
 	shipped := readFolder(builtIn, "core", "")
@@ -58,6 +62,9 @@ func (c *Core) List() []Persona {
 		return strings.Compare(a.Name, b.Name)
 	})
 }
+
+// Find returns the named persona, or the zero Persona.
+func (c *Core) Find(name string) Persona { return c.personas[name] }
 
 // Mandate returns what the named persona is for, or "" if there is no such persona.
 func (c *Core) Mandate(name string) string {

@@ -68,7 +68,6 @@ func TestEveryFieldReachesThePrompt(t *testing.T) {
 		"personas/data/dba.YML": `
 persona_name: dba
 display_name: DBA
-scope: ignored
 core_mandate: Guard the data.
 constraints: [Drop nothing.]
 loads_directives: true
@@ -83,7 +82,6 @@ persona_name: second
 		"heuristics/backup.yaml": `{heuristic_name: backup, facets: [{facet_name: restore, content: Try a restore.}]}`,
 		"directives/house.yaml":  `{directive_name: house, content: Be brief.}`,
 		"personas/._dba.yaml":    "\x00\x05",
-		"personas/README.md":     "# Not YAML: [",
 	})
 	const want = `# Your role: DBA
 Guard the data.
@@ -115,7 +113,8 @@ Output: No index.`
 func TestAnOperatorReplacesAndBorrowsBuiltIns(t *testing.T) {
 	shipped, _ := persona.Load("")
 	core, errs := load(t, map[string]string{
-		"personas/p.yaml":   `{persona_name: debugger, core_mandate: Ours., loads_directives: [evidence], heuristics: [{module: diagnosis}]}`,
+		"personas/p.yaml": `{persona_name: debugger, core_mandate: Ours., loads_directives: [evidence], ` +
+			`heuristics: [{module: diagnosis}]}`,
 		"heuristics/h.yaml": `{heuristic_name: vulnerabilities}`,
 	})
 	if len(errs) > 0 || len(core.List()) != len(shipped.List()) {
@@ -140,6 +139,8 @@ func TestABrokenFileIsNamedAndSkipped(t *testing.T) {
 		"persona_name: bad\n---\ndisplay_name: Nameless":       "persona_name is missing",
 		"persona_name: good\ncore_mandate: A duplicate of it.": "taken by personas/a.yaml",
 		"persona_name: bad\nconstraints:\n\t- a":               "check for tabs",
+		"persona_name: bad\ncore_mandate: caf\xe9":             "line 2: not UTF-8",
+		"\ufeffpersona_name: bad\n\n# caf\xe9":                 "line 3: not UTF-8",
 		"# nothing":                                            "empty",
 	} {
 		core, errs := load(t, map[string]string{"personas/a.yaml": "persona_name: good", "personas/b.yaml": text})

@@ -27,10 +27,13 @@ type Task struct {
 	GeneratesTasks   bool     `json:"generates_tasks" doc:"Its output is a plan, whose tasks are run too"`
 }
 
-// flowTask is a Task of a flow. An escalation's have no check, since nearly every teammate is shown their schema.
+// flowTask is a Task of a flow. An escalation's have no check or agent,
+// since nearly every teammate is shown their schema.
 type flowTask struct {
 	Task
+	Agent string `json:"agent"`
 	taskboard.Check
+	foreignCheck
 }
 
 // Escalation returns the team that runs tasks as a dag flow. With none, it has
@@ -99,11 +102,11 @@ func dagTeam(name string, tasks []flowTask) (Team, error) {
 	bySettings := map[string]string{}
 	taken := nameSet{teamrun.Lead: 1, teamrun.Everyone: 1, "planner": 1, "synthesizer": 1}
 	for _, t := range tasks {
-		settings := t.settings()
+		settings := t.settings() + t.Agent
 		if bySettings[settings] == "" {
 			bySettings[settings] = taken.add(t.Specialist)
 			team.Members = append(team.Members, Member{Settings: teammate.Settings{
-				Name: bySettings[settings], Persona: t.Specialist, Model: t.Model,
+				Name: bySettings[settings], Persona: t.Specialist, Model: t.Model, Agent: t.Agent,
 				Tools: t.Tools, Operations: t.Operations, Temperature: t.Temperature,
 			}})
 		}

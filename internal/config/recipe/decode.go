@@ -17,6 +17,7 @@ import (
 	"navrad/internal/protocol/limits"
 	"navrad/internal/text/clip"
 	"navrad/internal/text/suggest"
+	"navrad/internal/text/textfile"
 	"navrad/supervisor/taskboard"
 )
 
@@ -53,6 +54,10 @@ func (d *decoder) file(data []byte, into any) error {
 func parseYAML(data []byte) (root *yaml.Node, err error) {
 	if len(data) > maxFile {
 		return nil, fmt.Errorf("the file is over the limit of %s: shorten it", limits.Describe(maxFile))
+	}
+	data, err = textfile.UTF8(data)
+	if err != nil {
+		return nil, err
 	}
 	for stream := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var doc yaml.Node
@@ -101,6 +106,10 @@ func (d *decoder) value(at keyPath, node *yaml.Node, v reflect.Value) {
 	}
 	node = resolve(node)
 	if isNull(node) {
+		return
+	}
+	if raw, ok := reflect.TypeAssert[**yaml.Node](v.Addr()); ok {
+		*raw = node
 		return
 	}
 	switch v.Kind() {

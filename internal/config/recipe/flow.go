@@ -16,16 +16,6 @@ const (
 	handoff = "handoff"
 )
 
-// unsupported are keys that would change what a flow does, if navrad read them
-// where they stand.
-var unsupported = []string{
-	"back_edges", "verification", "success_criteria", "condition", "max_retries", "timeout_secs", "max_concurrent",
-	"max_iterations", "max_tokens", "clearance", "tools", "operations", "image",
-}
-
-// localityKeys are keys by which another program's flow may keep its work on this host.
-var localityKeys = []string{"locality", "model_url"}
-
 // Flow is a written plan, with parameters. It must not be changed.
 type Flow struct {
 	Name        string               `json:"name"`
@@ -36,7 +26,7 @@ type Flow struct {
 
 	file        flowFile
 	needsPrompt bool
-	local       bool // it has one of the keys in placing
+	local       bool // it has one of the localityKeys
 }
 
 type flowFile struct {
@@ -48,6 +38,7 @@ type flowFile struct {
 	Tasks []flowTask `json:"tasks"`
 
 	taskboard.Check // of the combined work
+	foreignCheck
 
 	Entry   string `json:"entry"`
 	MaxHops int    `json:"max_hops"`
@@ -59,24 +50,8 @@ type flowFile struct {
 // has a line for each problem.
 func ParseFlow(data []byte) (*Flow, error) {
 	r := newProblems()
-	warned := map[string]bool{}
-	local := false
-	d := decoder{problems: r, unknown: func(at keyPath, key, nearest string, _ []string) {
-		switch {
-		case key == "check" || key == "checks" || nearest == "check": // to run without it could give a false success
-			r.fail(at, "is not read here: a check is the key check, of the flow or of a task in a dag")
-		case warned[key]:
-		case slices.Contains(localityKeys, key):
-			r.warn(at, "is not supported here, so the whole flow runs on local models")
-			warned[key], local = true, true
-		case slices.Contains(unsupported, key):
-			r.warn(at, "is not supported here, and the flow runs without it")
-			warned[key] = true
-		case nearest != "":
-			r.warn(at, "is ignored: did you mean %s?", nearest)
-			warned[key] = true
-		}
-	}}
+	foreign := foreignKeys{problems: r, warned: map[string]bool{}}
+	d := decoder{problems: r, unknown: foreign.note}
 	file := flowFile{MaxHops: defaultMaxHops}
 	if err := d.file(data, &file); err != nil {
 		return nil, err
@@ -85,7 +60,7 @@ func ParseFlow(data []byte) (*Flow, error) {
 	file.check(r)
 	f := &Flow{
 		Name: file.Name, Kind: file.Kind, Description: file.Description, Parameters: file.Parameters, file: file,
-		local: local,
+		local: foreign.local,
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Parameters)) {
 		f.Parameters[name] = f.Parameters[name].normalize(r, keyPath("parameters").key(name))
@@ -106,8 +81,11 @@ func (f *flowFile) check(r *problems) {
 	}
 	r.check("description", limits.Size("the text", f.Description, limits.MaxDescription))
 
+	f.translate(r, "", &f.Check)
 	r.checkKeys("", f.Check)
-	for i, task := range f.Tasks {
+	for i := range f.Tasks {
+		task := &f.Tasks[i]
+		task.translate(r, keyPath("tasks").item(i), &task.Check)
 		r.checkKeys(keyPath("tasks").item(i), task.Check)
 	}
 
@@ -221,6 +199,28 @@ func (f *Flow) Team(prompt string, parameters map[string]any) (Team, error) {
 	}
 	return team, err
 }
+
+// Sample returns the flow's team as far as that is known before a caller gives the required
+// parameters. A task whose specialist depends on one has none.
+func (f *Flow) Sample() (Team, error) {
+	given := map[string]any{}
+	for name, p := range f.Parameters {
+		if p.Default == nil {
+			given[name] = sampleValues[p.Type]
+		}
+	}
+	isGiven := func(mark string) bool { return nameIn(mark) == "prompt" || given[nameIn(mark)] != nil }
+	sample := *f
+	sample.file.Tasks = slices.Clone(f.file.Tasks)
+	for i, task := range sample.file.Tasks {
+		if slices.ContainsFunc(placeholder.FindAllString(task.Specialist, -1), isGiven) {
+			sample.file.Tasks[i].Specialist = ""
+		}
+	}
+	return sample.Team("sample", given)
+}
+
+var sampleValues = map[string]any{"string": "sample", "integer": 1, "number": 1, "boolean": true}
 
 // flowOptions leave room for each of a chain of steps to be dispatched again.
 func flowOptions(steps int) teamrun.Options {

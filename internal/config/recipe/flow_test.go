@@ -8,9 +8,11 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"navrad/internal/config/teammate"
 	"navrad/internal/protocol/limits"
+	"navrad/supervisor/taskboard"
 	"navrad/supervisor/teamrun"
 )
 
@@ -145,10 +147,10 @@ tasks:
 }
 
 func TestWhatAFlowRunsWithoutIsAWarning(t *testing.T) {
-	equal(t, "harmless keys", parsed(t, "author: me\nversion: 2\n"+oneTask+"  comment: hi\n---\n").Warnings, nil)
+	equal(t, "an empty document", parsed(t, oneTask+"---\n").Warnings, nil)
 	for text, want := range map[string]string{
-		oneTask + "  back_edges: [{target: a}]": "line 6: tasks[1].back_edges: is not supported",
-		oneTask + "  verification: {agents: 3}": "tasks[1].verification: is not supported",
+		oneTask + "  success_criteria: [good]": "line 6: tasks[1].success_criteria: is not supported",
+		oneTask + "author: me":                 "line 6: author: is ignored",
 		oneTask + "  depends-on: [a]": "line 6: tasks[1].depends-on: is ignored: " +
 			"did you mean depends_on?",
 		oneTask + "  depends_on: [b]":                       `there is no task "b"`,
@@ -163,6 +165,44 @@ func TestWhatAFlowRunsWithoutIsAWarning(t *testing.T) {
 		warnings := parsed(t, text).Warnings
 		equal(t, text, len(warnings), 1)
 		says(t, text, warnings, want)
+	}
+}
+
+func TestOtherToolsWordsForACheckAreHonouredOrRefused(t *testing.T) {
+	const keys = "verification: {command: make test}\n"
+	team := compiled(t, parsed(t, oneTask+"  "+keys+"  max_retries: 5\ncheck: make\nmax_retries: 0"), "", nil)
+	equal(t, "the task's", team.Plan[0].Check, taskboard.Check{Command: "make test", Retries: new(5)})
+	equal(t, "the flow's", team.Check, taskboard.Check{Command: "make", Retries: new(0)})
+
+	for text, want := range map[string]string{
+		oneTask + "  verification: {agents: 3}":                 "line 6: tasks[1].verification: navrad proves work only by",
+		oneTask + "  verification: {command: make, agents: 3}":  "only by a command",
+		oneTask + "  verification: Be sure of it":               "only by a command",
+		oneTask + "  verification: {command: ' '}":              "only by a command",
+		oneTask + "  verification: {command: 'a {{ prompt }}'}": "no parameter is put into a shell line",
+		oneTask + "check: make\n" + keys:                        "verification: is given beside check",
+		oneTask + "  max_retries: 3":                            "line 6: tasks[1].max_retries: has no check",
+		oneTask + "check: a\nretries: 1\nmax_retries: 3":        "is given beside retries",
+		oneTask + "check: a\nmax_retries: -1":                   "give at least 0",
+		handoffHead + "nodes: [{id: a, max_retries: 1}]":        "nodes[1].max_retries: is not read here",
+		oneTask + "  model: caf\xe9":                            "line 6: not UTF-8",
+	} {
+		_, err := ParseFlow([]byte(text))
+		says(t, text, err, want)
+	}
+}
+
+func TestAllThatIsNotReadInAFolderIsNamed(t *testing.T) {
+	dir := t.TempDir()
+	files := fstest.MapFS{"good.yaml": {Data: []byte(oneTask)}, ".good.yaml.swp": {}, "teams/.keep": {}}
+	for _, name := range []string{"audit.toml", "more/inner.yaml", "review.bpmn"} {
+		files[name] = &fstest.MapFile{}
+	}
+	equal(t, "copy", os.CopyFS(dir, files), nil)
+	library, errs := Load([]string{dir}, []string{filepath.Join(dir, "teams")})
+	equal(t, "flows and warnings", [2]int{len(library.Flows()), len(errs)}, [2]int{1, 3})
+	for _, name := range []string{"audit.toml", "more", "review.bpmn"} {
+		says(t, name, errs, filepath.Join(dir, name)+": is not read")
 	}
 }
 
@@ -280,4 +320,15 @@ func FuzzParseFlow(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAForeignKeyThatAsksForNoProofRefusesNoFlow(t *testing.T) {
+	for line, warnings := range map[string]int{
+		"verification: {}": 0, "verification: false": 0, "verification:": 0, "max_retries: 0": 0,
+		"notification: x": 1, "back_edges: [{target: a}]": 1, "condition: x > 1": 1,
+	} {
+		if got := parsed(t, oneTask+"  "+line).Warnings; len(got) != warnings {
+			t.Errorf("%s: got the warnings %q", line, got)
+		}
+	}
 }

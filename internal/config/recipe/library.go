@@ -24,7 +24,9 @@ type Library struct {
 // whatever the errors: a bad file is left out, as is the later of two with one name.
 func Load(flowDirs, teamDirs []string) (*Library, []error) {
 	l := &Library{flows: map[string]*Flow{}, teams: map[string]Team{}}
-	flows, teams := fileSet{files: map[string]string{}}, fileSet{files: map[string]string{}}
+	dirs := slices.Concat(flowDirs, teamDirs)
+	flows := fileSet{dirs: dirs, files: map[string]string{}}
+	teams := fileSet{dirs: dirs, files: map[string]string{}}
 	flows.read(flowDirs, func(path string, data []byte) error {
 		f, err := ParseFlow(data)
 		if err != nil || !flows.claim(f.Name, path) {
@@ -119,12 +121,13 @@ func find[T any](among map[string]T, what, name string) (T, error) {
 
 // fileSet is the files of one kind, and what was wrong with them.
 type fileSet struct {
+	dirs  []string          // of both kinds: one may be within another
 	files map[string]string // by the name of what each holds
 	errs  []error
 }
 
-// read passes over hidden names, which editors, archivers and Kubernetes volumes
-// leave beside files.
+// read reports all that it does not read, apart from hidden names, which editors, archivers
+// and Kubernetes volumes leave beside files.
 func (s *fileSet) read(dirs []string, add func(path string, data []byte) error) {
 	for i, dir := range dirs {
 		if slices.Contains(dirs[:i], dir) {
@@ -137,7 +140,11 @@ func (s *fileSet) read(dirs []string, add func(path string, data []byte) error) 
 		for _, entry := range entries {
 			path := filepath.Join(dir, entry.Name())
 			ext := strings.ToLower(filepath.Ext(entry.Name()))
-			if strings.HasPrefix(entry.Name(), ".") || ext != ".yaml" && ext != ".yml" {
+			if strings.HasPrefix(entry.Name(), ".") || slices.Contains(s.dirs, path) {
+				continue
+			}
+			if ext != ".yaml" && ext != ".yml" {
+				s.addProblem(path, errors.New("is not read: only .yaml and .yml files directly within the folder are"))
 				continue
 			}
 			if data, err := readFile(path); err != nil {

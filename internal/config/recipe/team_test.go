@@ -100,7 +100,7 @@ func folder(t *testing.T, files map[string]string) string {
 
 func TestLoadLeavesOutOnlyWhatIsBad(t *testing.T) {
 	flows := folder(t, map[string]string{
-		"a.YML": oneTask + "  verification: {}", "b.yaml": oneTask, "c.yaml": "kind: dag", "._a.yaml": "\x00",
+		"a.YML": oneTask + "  success_criteria: []", "b.yaml": oneTask, "c.yaml": "kind: dag", "._a.yaml": "\x00",
 		"notes.txt": "?",
 	})
 	nest := func(team string) string { return oneMember + "  team: " + team }
@@ -110,8 +110,8 @@ func TestLoadLeavesOutOnlyWhatIsBad(t *testing.T) {
 	})
 	l, errs := Load([]string{flows, flows, flows + "/absent"}, []string{teams})
 	wants := []string{
-		"a.YML: line 6: tasks[1].verification", `b.yaml: the name "f" is taken by`,
-		"c.yaml: line 1: tasks: has 0", "absent: no such file",
+		"a.YML: line 6: tasks[1].success_criteria", `b.yaml: the name "f" is taken by`,
+		"c.yaml: line 1: tasks: has 0", "notes.txt: is not read", "absent: no such file",
 		`twin.yaml: the name "inner" is taken by`, `above.yaml: member "a" is the team "lost", which is left out`,
 		`lost.yaml: member "a": there is no team "iner" (did you mean "inner"?)`,
 		"ping.yaml", "pong.yaml: member \"a\" closes the cycle ping > pong > ping",

@@ -27,6 +27,8 @@ type Settings struct {
 
 	Model string `json:"model" doc:"A name from models_list, or auto (the default), which chooses for each task"`
 
+	Agent string `json:"agent,omitempty" doc:"An outside coding agent from images_list, which does its work; it is granted write and exec"`
+
 	Locality string `json:"locality" enum:"auto local remote" doc:"local never uses a remote model; remote is refused labelled data; auto (the default) moves to a local model when it reads any"`
 
 	Operations []string `json:"operations" doc:"read, search and list by default. write, edit, delete, git.commit and exec work in a private copy of the workspace: see team_diff"`

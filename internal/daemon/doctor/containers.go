@@ -32,10 +32,12 @@ func (e *checker) containers(ctx context.Context, note notes) {
 			note.ok(string(mode),
 				"it answers, and takes navrad's credentials; the daemon probes a sandbox when it starts")
 		}
+		e.untriedAgents(note)
 		return
 	} else if mode == config.InProcess {
 		note.warn("podman", "teammates run in-process, with no isolation and no limits",
 			"set server.containerized = true")
+		e.untriedAgents(note)
 		return
 	}
 	dir, err := os.MkdirTemp("", "navra-doctor-")
@@ -71,7 +73,14 @@ func (e *checker) containers(ctx context.Context, note notes) {
 	if !e.agentImage(ctx, engine, note) {
 		return
 	}
-	driver, err := e.probe(ctx, engine, dir)
+	trial := newTrialGateway()
+	gateway := &http.Server{Handler: trial, ReadHeaderTimeout: time.Minute}
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	defer gateway.Close()
+	driver, err := e.probe(ctx, engine, dir, func(l net.Listener) {
+		serving.Go(func() { _ = gateway.Serve(l) }) // the probe reports a gateway that is gone
+	})
 	if err != nil {
 		note.fail("gateway", err.Error(), "fix the failures above; to see Podman's side: "+
 			e.podman("run --rm --network=none "+e.cfg.Server.AgentImage+" probe"))
@@ -80,6 +89,7 @@ func (e *checker) containers(ctx context.Context, note notes) {
 	e.isolation(driver.Isolation(), note)
 	e.capacity(ctx, driver, note)
 	e.hostImages(ctx, driver, dir, note)
+	e.agents(ctx, driver, trial, dir, note)
 }
 
 // agentImage reports whether there is one.
@@ -107,7 +117,9 @@ func (e *checker) agentImage(ctx context.Context, engine *podman.Engine, note no
 
 // probe does as the daemon does when it starts, but with a gateway and an instance
 // label of its own, so that neither can take the other's containers for orphans.
-func (e *checker) probe(ctx context.Context, engine *podman.Engine, dir string) (*podman.Driver, error) {
+func (e *checker) probe(
+	ctx context.Context, engine *podman.Engine, dir string, serve func(net.Listener),
+) (*podman.Driver, error) {
 	server := e.cfg.Server
 	opts := podman.Options{
 		Instance: "doctor-" + strings.ToLower(rand.Text()), Image: server.AgentImage, Network: server.ContainerNetwork,
@@ -120,27 +132,20 @@ func (e *checker) probe(ctx context.Context, engine *podman.Engine, dir string) 
 	if err != nil {
 		return nil, err
 	}
-	var serving sync.WaitGroup
-	defer serving.Wait()
-	gateway := &http.Server{
-		Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), ReadHeaderTimeout: time.Minute,
-	}
-	defer gateway.Close()
-
 	socket, err := selinux.Listen(filepath.Join(opts.SocketDir, opts.SocketName))
 	if err != nil {
 		return nil, err
 	}
-	serving.Go(func() { _ = gateway.Serve(socket) }) // the probe reports a gateway that is gone
+	serve(socket)
 	if onLoopback(server) {
 		tcp, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			return nil, err
 		}
 		opts.Port = tcp.Addr().(*net.TCPAddr).Port
-		serving.Go(func() { _ = gateway.Serve(tcp) })
+		serve(tcp)
 	}
-	if e.hasHostImage() {
+	if e.hasHostImage() || len(e.cfg.Agents) > 0 {
 		opts.AgentDir = filepath.Join(dir, "agent")
 	}
 	return engine.Driver(ctx, opts)

@@ -34,9 +34,12 @@ func examine(t *testing.T, agent, text string) Report {
 	script, err := filepath.Abs("../../../examples/script.yaml")
 	must(t, err)
 	path := filepath.Join(dir, "config.toml")
-	must(t, os.WriteFile(path, fmt.Appendf(nil, "%s\n[models.scripted]\nprovider = \"script\"\nscript = %q\n", text, script), 0o600))
+	must(t, os.WriteFile(path,
+		fmt.Appendf(nil, "%s\n[models.scripted]\nprovider = \"script\"\nscript = %q\n", text, script), 0o600))
 	env := map[string]string{"HOME": dir, "PATH": os.Getenv("PATH")}
-	report, err := Run(t.Context(), Options{ConfigPath: path, Agent: agent, Getenv: func(name string) string { return env[name] }})
+	report, err := Run(t.Context(), Options{
+		ConfigPath: path, Agent: agent, Getenv: func(name string) string { return env[name] },
+	})
 	must(t, err)
 	for _, c := range report.Checks {
 		if c.Status == Failed && c.Fix == "" {
@@ -65,9 +68,13 @@ func TestBadConfigIsAFinding(t *testing.T) {
 }
 
 func TestEachModelAndUpstreamHasItsOwnVerdict(t *testing.T) {
-	up := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"data": [{"id": "up"}]}`) }))
+	up := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"data": [{"id": "up"}]}`)
+	}))
 	defer up.Close()
-	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "loading", http.StatusServiceUnavailable) }))
+	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "loading", http.StatusServiceUnavailable)
+	}))
 	defer down.Close()
 	report := examine(t, "", fmt.Sprintf(`server.containerized = false
 		upstream = [{name = "here", command = ["sh"]}, {name = "gone", command = ["no-such-server"]}]
@@ -137,7 +144,9 @@ func TestDevicesAreLookedUpInCDISpecs(t *testing.T) {
 	} {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	e := checker{cfg: &config.Config{Images: map[string]config.Image{"x": {Devices: []string{"nvidia.com/gpu=0", "nvidia.com/gpu=1", "example.com/fpga=a"}}}}}
+	e := checker{cfg: &config.Config{Images: map[string]config.Image{
+		"x": {Devices: []string{"nvidia.com/gpu=0", "nvidia.com/gpu=1", "example.com/fpga=a"}},
+	}}}
 	var checks []Check
 	e.devices(cdiNames([]string{dir, dir + "/absent"}), func(c Check) { checks = append(checks, c) })
 	expect(t, checks, "images.x.devices", OK, "gpu=0")

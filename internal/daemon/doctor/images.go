@@ -65,15 +65,17 @@ func (e *checker) hostImages(ctx context.Context, driver sandbox.Driver, dir str
 	}
 }
 
-func tryImage(ctx context.Context, driver sandbox.Driver, image config.Image, dir string) (err error) {
-	spec := sandbox.Spec{
-		Attempt: strings.ToLower(rand.Text()), Env: assignment.Idle(), Offline: true, Lifetime: totalTimeout,
-	}
+// inSandbox starts spec in an image, with an empty workspace in dir, for as long as use takes.
+func inSandbox(
+	ctx context.Context, driver sandbox.Driver, spec sandbox.Spec, image config.Image, dir string,
+	use func(sandbox.Sandbox) error,
+) (err error) {
+	spec.Attempt, spec.Lifetime = strings.ToLower(rand.Text()), totalTimeout
 	image.Apply(&spec)
 	spec.Devices = nil // they have checks of their own
 	spec.Workspace, err = os.MkdirTemp(dir, "workspace-")
-	if err == nil {
-		err = os.Chmod(spec.Workspace, 0o755)
+	if owner := driver.Isolation().WorkspaceOwner; err == nil && owner != nil {
+		err = os.Chown(spec.Workspace, owner.UID, owner.GID)
 	}
 	if err != nil {
 		return err
@@ -83,13 +85,21 @@ func tryImage(ctx context.Context, driver sandbox.Driver, image config.Image, di
 		return err
 	}
 	defer func() { err = errors.Join(err, box.Remove(context.WithoutCancel(ctx))) }()
-	argv := []string{"/bin/sh", "-c", `for path; do test -r "$path" || { echo "it cannot read $path"; exit 1; }; done`, "sh"}
+	return use(box)
+}
+
+func tryImage(ctx context.Context, driver sandbox.Driver, image config.Image, dir string) error {
+	const script = `for path; do test -r "$path" || { echo "it cannot read $path"; exit 1; }; done`
+	argv := []string{"/bin/sh", "-c", script, "sh"}
 	for _, mount := range image.Mounts {
 		argv = append(argv, mount.Target)
 	}
-	outcome, err := box.Exec(ctx, sandbox.Command{Argv: argv})
-	if err == nil && outcome.Code != 0 {
-		err = fmt.Errorf("a command failed in a container: %s", strings.TrimSpace(outcome.Stdout+outcome.Stderr))
-	}
-	return err
+	idle := sandbox.Spec{Env: assignment.Idle(), Offline: true}
+	return inSandbox(ctx, driver, idle, image, dir, func(box sandbox.Sandbox) error {
+		outcome, err := box.Exec(ctx, sandbox.Command{Argv: argv})
+		if err == nil && outcome.Code != 0 {
+			err = fmt.Errorf("a command failed in a container: %s", strings.TrimSpace(outcome.Stdout+outcome.Stderr))
+		}
+		return err
+	})
 }

@@ -118,7 +118,15 @@ func (e *checker) probeModels(ctx context.Context, note notes) (cards []api.Mode
 
 // upstream starts no server, since a second copy could disturb the daemon's.
 func (e *checker) upstream(_ context.Context, note notes) {
-	for _, server := range e.cfg.Upstream {
+	servers, ignored, err := config.ExpandUpstreams(e.cfg.Upstream, e.Getenv)
+	if err != nil {
+		note.fail("upstream", err.Error(), "mend the file, and run doctor with the variables that navrad has")
+		return
+	}
+	for _, problem := range ignored {
+		note.warn("upstream", problem.Error(), "nothing is needed, unless teammates depend on it")
+	}
+	for _, server := range servers {
 		name := "upstream." + server.Name
 		switch err := upstream.Check([]config.Upstream{server}, e.Getenv); {
 		case err != nil && server.URL != "":

@@ -82,7 +82,8 @@ func TestImagesArePulledAndBuiltInTheDaemonsPodman(t *testing.T) {
 	must(t, fetch(FromRegistry(address+"/base:1"))) // Podman has it
 
 	project := write(t, t.TempDir(), map[string]string{
-		"ci/Dockerfile":      "FROM " + address + "/base:1 AS dev\nARG V\nENV BUILT=$V\nCOPY copied /\nFROM scratch\nCOPY absent /",
+		"ci/Dockerfile": "FROM " + address +
+			"/base:1 AS dev\nARG V\nENV BUILT=$V\nCOPY copied /\nFROM scratch\nCOPY absent /",
 		"copied":             "",
 		".devcontainer.json": `{"build": {"dockerfile": "ci/Dockerfile", "args": {"V": "a,b"}, "target": "dev"}}`,
 	})

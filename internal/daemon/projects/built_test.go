@@ -9,13 +9,19 @@ import (
 
 func TestCodeThatASetUpCompilesOrCopiesIsAmongItsInputs(t *testing.T) {
 	for input, project := range map[string]files{
-		"src/fast.c":       {"setup.py": "", "src/fast.c": ""},
-		"src/fast.h":       {"setup.py": "", "src/fast.pyx": "", "src/fast.h": ""},
-		"src/lib.rs":       {"pyproject.toml": "[build-system]\nrequires = ['maturin']", "src/lib.rs": ""},
-		"libs/common/a.py": {"requirements.txt": "./libs/common[x]\n-e ./own", "libs/common/setup.py": "", "own/setup.py": ""},
-		"common/a.py":      {"uv.lock": "", "pyproject.toml": "[tool.uv.sources]\nc = { path = 'common' }", "common/setup.py": ""},
-		"addon.cc":         {"package.json": "{}", "binding.gyp": "", "addon.cc": ""},
-		"util/a.js":        {"package.json": `{"dependencies": {"u": "file:./util"}}`, "yarn.lock": "", "util/package.json": ""},
+		"src/fast.c": {"setup.py": "", "src/fast.c": ""},
+		"src/fast.h": {"setup.py": "", "src/fast.pyx": "", "src/fast.h": ""},
+		"src/lib.rs": {"pyproject.toml": "[build-system]\nrequires = ['maturin']", "src/lib.rs": ""},
+		"libs/common/a.py": {
+			"requirements.txt": "./libs/common[x]\n-e ./own", "libs/common/setup.py": "", "own/setup.py": "",
+		},
+		"common/a.py": {
+			"uv.lock": "", "pyproject.toml": "[tool.uv.sources]\nc = { path = 'common' }", "common/setup.py": "",
+		},
+		"addon.cc": {"package.json": "{}", "binding.gyp": "", "addon.cc": ""},
+		"util/a.js": {
+			"package.json": `{"dependencies": {"u": "file:./util"}}`, "yarn.lock": "", "util/package.json": "",
+		},
 	} {
 		listed := Detect(project.fs(), true).Project().SetupInputs
 		if inputs := globs.New(listed); !inputs.Covers(input) || inputs.Covers("own/a.py") {

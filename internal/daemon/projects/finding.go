@@ -29,7 +29,7 @@ var (
 
 	// testFailed is how they report a test that ran and failed.
 	testFailed = regexp.MustCompile(strings.Join([]string{
-		`--- FAIL: `, `\b[1-9]\d* (tests? )?(failed|failing)\b`, `FAILED \((failures|errors)=`,
+		`--- FAIL: `, `(?m)^FAIL: `, `\b[1-9]\d* (tests? )?(failed|failing)\b`, `FAILED \((failures|errors)=`,
 		`(?m)^(#|ℹ) fail [1-9]`, `(?m)^\s*not ok \d`,
 	}, "|"))
 )

@@ -13,8 +13,9 @@ const ownTools = `PATH="$HOME/.local/bin:$PATH" `
 var (
 	pinnedManager = regexp.MustCompile(`^(\w+)@(\d+\.\d+\.\d+)`)
 	pnpmLock      = regexp.MustCompile(`(?m)^lockfileVersion: ['"]?(\d+)`)
-	builder       = regexp.MustCompile(`\b(build|compile|tsc|tshy|tsup|babel|rollup|webpack|esbuild|swc|unbuild|gulp|make)\b`)
-	builtEntry    = regexp.MustCompile(`"(\./)?(dist|build|lib|out)/`)
+	builder       = regexp.MustCompile(
+		`\b(build|compile|tsc|tshy|tsup|babel|rollup|webpack|esbuild|swc|unbuild|gulp|make)\b`)
+	builtEntry = regexp.MustCompile(`"(\./)?(dist|build|lib|out)/`)
 
 	// pnpmForLock is a major version of pnpm that reads each format of its lock file.
 	pnpmForLock = map[string]string{"5": "7", "6": "8"}

@@ -111,7 +111,8 @@ func (p *Plan) chooseCommands() error {
 	case len(p.Parts) > 0:
 		return fmt.Errorf("found no tests in this %s project: %s", strings.Join(p.Parts.Languages(), " and "), advice)
 	}
-	return fmt.Errorf("found no Go, Python, Node or Rust project in %s: go to its top folder, or %s", p.Request.Dir, advice)
+	return fmt.Errorf("found no Go, Python, Node or Rust project in %s: go to its top folder, or %s",
+		p.Request.Dir, advice)
 }
 
 // chooseImage settles the image's name, and what it is. A new navra.toml gets a name of its
@@ -221,7 +222,8 @@ type Change struct {
 func (p *Plan) Changes() (changes []Change) {
 	before := p.cfg.Images[p.Image]
 	after := before
-	after.Mounts, after.Egress, after.Env = slices.Clone(before.Mounts), slices.Clone(before.Egress), maps.Clone(before.Env)
+	after.Mounts, after.Egress = slices.Clone(before.Mounts), slices.Clone(before.Egress)
+	after.Env = maps.Clone(before.Env)
 	p.edit(&after)
 	had, has := settingsOf(before), settingsOf(after)
 	for _, setting := range has {

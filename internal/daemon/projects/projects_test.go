@@ -64,9 +64,13 @@ func TestEachKindOfProjectGetsItsRecipe(t *testing.T) {
 		"requirements": {
 			files{"requirements.txt": "", "requirements-dev.txt": "", "requirements/test.txt": "", "test_a.py": ""},
 			"-r requirements.txt -r requirements/test.txt && .venv/bin/pip install --quiet pytest", "python -m pytest -q"},
-		"Django": {files{"requirements.txt": "", "manage.py": "import django"}, "-r requirements.txt", "python manage.py test"},
+		"Django": {
+			files{"requirements.txt": "", "manage.py": "import django"}, "-r requirements.txt", "python manage.py test",
+		},
 		"uv": {
-			files{"uv.lock": "", "pyproject.toml": built + "[dependency-groups]\ntest = []\n[tool.uv.workspace]", "test_a.py": ""},
+			files{
+				"uv.lock": "", "pyproject.toml": built + "[dependency-groups]\ntest = []\n[tool.uv.workspace]", "test_a.py": "",
+			},
 			"^uv sync --quiet --compile-bytecode --group test --all-packages", "python -m pytest -q"},
 		"a program that is no package": {
 			files{"pyproject.toml": "[project]\nname = 'a'", "test_a.py": ""}, "^uv sync", "python -m pytest -q"},
@@ -148,7 +152,9 @@ func TestHostsFollowTheUsersSettingsWithoutTheirCredentials(t *testing.T) {
 func initIn(t *testing.T, path string, project files, req Request, environ ...string) (*Plan, error) {
 	t.Helper()
 	req.Dir = project.write(t, filepath.Join(t.TempDir(), "My Shop"))
-	req.User = user(nil, append(environ, "PATH="+pathOfGo(t), "HOME="+t.TempDir())...)
+	// Or go leaves a process behind, which writes in HOME while that is being removed.
+	home := files{".config/go/telemetry/mode": "off"}.write(t, t.TempDir())
+	req.User = user(nil, append(environ, "PATH="+pathOfGo(t), "HOME="+home)...)
 	cfg, err := config.Load(path, req.User.getenv)
 	must(t, err)
 	return NewPlan(t.Context(), cfg, req)
@@ -207,7 +213,9 @@ func TestARepositoryChoosesNoHostAndItsFileIsKept(t *testing.T) {
 }
 
 func TestAProjectWhoseToolchainIsMissingGetsItsDevcontainer(t *testing.T) {
-	plan, err := initIn(t, newConfig(t, ""), files{"Cargo.toml": "", ".devcontainer.json": `{"image": "rust:1"}`}, Request{})
+	plan, err := initIn(t, newConfig(t, ""), files{
+		"Cargo.toml": "", ".devcontainer.json": `{"image": "rust:1"}`,
+	}, Request{})
 	must(t, err)
 	if got := fmt.Sprint(plan.Changes()); got != "[{image rust:1} {egress index.crates.io} {egress static.crates.io}]" {
 		t.Error(got)
@@ -238,6 +246,7 @@ func TestWhatCannotBeInitialisedSaysWhatWouldWork(t *testing.T) {
 func TestTestsThatFailAreToldFromTestsThatCouldNotRun(t *testing.T) {
 	for output, want := range map[string]Finding{
 		"--- FAIL: TestA (0.00s)\nFAIL":                    SomeFail,
+		"FAIL: ordinal 13 is 13rd, and should be 13th":     SomeFail,
 		"1 failed, 20 passed in 0.1s":                      SomeFail,
 		"  3 passing (4ms)\n  1 failing":                   SomeFail,
 		"test result: FAILED. 2 passed; 1 failed":          SomeFail,

@@ -154,17 +154,19 @@ func (s *sourceList) findPython() {
 		return cmp.Or(s.getenv(variable), listed["install."+name], listed["global."+name])
 	}
 	index := cmp.Or(setting("index-url", "PIP_INDEX_URL"), s.getenv("UV_DEFAULT_INDEX"), s.getenv("UV_INDEX_URL"), usual)
-	if index = s.follow("pip's index-url", index); index == "" {
+	index = s.follow("pip's index-url", index)
+	if index == "" {
 		s.allow(pypiHosts...)
 	}
 	s.set(index, usual, "PIP_INDEX_URL", "UV_DEFAULT_INDEX")
 
 	var others []string
-	for address := range strings.FieldsSeq(strings.ReplaceAll(setting("extra-index-url", "PIP_EXTRA_INDEX_URL"), `\n`, " ")) {
+	list := func(key, variable string) string { return strings.ReplaceAll(setting(key, variable), `\n`, " ") }
+	for address := range strings.FieldsSeq(list("extra-index-url", "PIP_EXTRA_INDEX_URL")) {
 		others = append(others, s.follow("pip's extra-index-url", address))
 	}
 	s.set(strings.TrimSpace(strings.Join(others, " ")), "", "PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL")
-	s.set(strings.TrimSpace(strings.ReplaceAll(setting("trusted-host", "PIP_TRUSTED_HOST"), `\n`, " ")), "", "PIP_TRUSTED_HOST")
+	s.set(strings.TrimSpace(list("trusted-host", "PIP_TRUSTED_HOST")), "", "PIP_TRUSTED_HOST")
 }
 
 func (s *sourceList) findNode() {
@@ -173,7 +175,8 @@ func (s *sourceList) findNode() {
 	if registry == "" {
 		registry = cmp.Or(s.Ask(s.ctx, "npm", "config", "get", "registry"), usual)
 	}
-	if registry = s.follow("npm's registry", registry); registry == "" {
+	registry = s.follow("npm's registry", registry)
+	if registry == "" {
 		s.allow(npmRegistry)
 	}
 	s.set(registry, usual, "npm_config_registry", "YARN_NPM_REGISTRY_SERVER")
@@ -195,9 +198,9 @@ func (s *sourceList) findRust() {
 		index, isSparse := strings.CutPrefix(cmp.Or(config.Source[name].Registry, config.Registries[name].Index), "sparse+")
 		if !isSparse {
 			s.Notes = append(s.Notes, "your mirror of crates.io is not a sparse registry, so crates.io itself is used")
-		} else if index = s.follow("Cargo's mirror", index); index != "" {
+		} else if mirror := s.follow("Cargo's mirror", index); mirror != "" {
 			s.CargoConfig = fmt.Sprintf("[source.crates-io]\nreplace-with = \"mirror\"\n\n[source.mirror]\nregistry = %q\n",
-				"sparse+"+index)
+				"sparse+"+mirror)
 			return
 		}
 	}

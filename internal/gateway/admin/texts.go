@@ -23,6 +23,12 @@ func textsOf(v any) []*string {
 		return []*string{&v.Total}
 	case *api.Diff:
 		return []*string{&v.Diff}
+	case *api.Change:
+		texts := make([]*string, len(v.Files))
+		for i := range v.Files {
+			texts[i] = &v.Files[i].Hunks
+		}
+		return texts
 	case *api.Export:
 		texts := textsOf(&v.Diff)
 		for i := range v.Earlier {

@@ -30,11 +30,12 @@ const (
 //go:embed page/*.html page/*.css page/*.js page/*.svg
 var files embed.FS
 
-// verbs are all that a login allows. None makes a token or starts work.
+// verbs are all that a login allows. None makes a token, and only a retry starts work.
 var verbs = []string{
-	string(admin.Overview), string(admin.TeamDetail),
-	string(admin.Inspect), string(admin.Transcript), string(admin.Diff),
-	string(admin.Patches), string(admin.Signal), string(admin.Stop), string(admin.Decide), string(admin.Release),
+	string(admin.Overview), string(admin.Attention), string(admin.TeamDetail), string(admin.RunDetail),
+	string(admin.TaskDetail), string(admin.Inspect), string(admin.Transcript), string(admin.Patches),
+	string(admin.Change), string(admin.Signal), string(admin.Stop), string(admin.Decide), string(admin.Release),
+	string(admin.Dismiss), string(admin.Steer), string(admin.Retry),
 }
 
 // Dashboard is safe for concurrent use. The zero Dashboard has no logins.

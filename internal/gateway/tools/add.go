@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"navrad/ifc"
+	"navrad/internal/config"
 	"navrad/internal/config/recipe"
 	"navrad/internal/config/teammate"
 	"navrad/supervisor"
@@ -19,6 +20,8 @@ import (
 var (
 	defaultOperations = []string{"read", "search", "list"}
 	operations        = []string{"read", "search", "list", "write", "edit", "delete", "git.commit", "exec"}
+
+	agentOperations = []string{"read", "search", "list", "write", "edit", "delete", "exec"}
 )
 
 type addArgs struct {
@@ -32,6 +35,23 @@ func (d *Dispatcher) addTeammate(ctx context.Context, c *supervisor.Call, args a
 		return api.MemberInfo{}, err
 	}
 	return c.Add(ctx, spec, d.uselessGrantNotes(spec.Grant(), args))
+}
+
+// grantFor is grant for a teammate. An outside agent changes files and runs commands, and so is granted those.
+func (d *Dispatcher) grantFor(asked teammate.Settings, authority token.Grant) (token.Grant, error) {
+	if asked.Agent == "" || asked.Agent == config.BuiltInAgent {
+		return d.grantWithPersona(asked, authority)
+	}
+	if asked.ForceToolIterations != nil {
+		return token.Grant{}, errors.New("force_tool_iterations has no effect on an outside agent: leave out one of them")
+	}
+	if asked.Operations == nil {
+		asked.Operations = agentOperations
+	}
+	if asked.Tools != nil {
+		asked.Tools = append(slices.Clip(asked.Tools), "exec_run")
+	}
+	return d.grant(asked.Operations, asked.Tools, authority)
 }
 
 // grant turns what a lead asked for into a Grant. What it left to the defaults
@@ -82,7 +102,7 @@ func (d *Dispatcher) uselessGrantNotes(grant token.Grant, asked addArgs) (notes 
 		}
 	}
 	unused := slices.DeleteFunc(slices.Clone(grant.Operations), func(op string) bool { return used[op] })
-	if asked.Operations != nil && len(unused) > 0 {
+	if asked.Operations != nil && asked.Agent == "" && len(unused) > 0 {
 		notes = append(notes, "none of its tools uses "+strings.Join(unused, ", "))
 	}
 	if asked.Clearance > ifc.Public && asked.WorkspaceFrom == nil && !changes.Writes(grant) {

@@ -89,7 +89,7 @@ func (d *Dispatcher) memberSpec(m recipe.Member, authority token.Grant) (store.M
 			return spec, err
 		}
 	}
-	grant, err := d.grant(m.Operations, m.Tools, authority)
+	grant, err := d.grantFor(m.Settings, authority)
 	if err != nil {
 		return spec, err
 	}
@@ -153,9 +153,11 @@ func Check(recipes *recipe.Library, personas *persona.Core, servers []config.Ups
 		check("team", team)
 	}
 	for _, flow := range recipes.Flows() {
-		if team, err := flow.Team("check", nil); err == nil { // otherwise it has parameters that only a caller can give
+		if team, err := flow.Sample(); err != nil {
+			errs = append(errs, fmt.Errorf("flow %q cannot run: %w", flow.Name, err))
+		} else {
 			check("flow", team)
 		}
 	}
-	return errs
+	return append(errs, d.checkPersonaTools()...)
 }

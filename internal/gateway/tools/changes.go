@@ -8,6 +8,7 @@ import (
 	"navrad/internal/workspace/worktree"
 	"navrad/supervisor"
 	"navrad/supervisor/api"
+	"navrad/supervisor/patchview"
 )
 
 // inPrivateWorkspace makes a handler that changes the caller's private workspace.
@@ -70,5 +71,5 @@ type diffArgs struct {
 
 func teamDiff(ctx context.Context, c *supervisor.Call, args diffArgs) (api.Diff, error) {
 	q := store.PatchQuery{Teammate: args.Teammate, Attempt: args.Attempt, Task: strings.TrimSpace(args.Task)}
-	return c.Diff(ctx, q, supervisor.DiffView{Stat: args.Stat, Paths: args.Paths})
+	return c.Diff(ctx, q, patchview.Filter{Stat: args.Stat, Paths: args.Paths})
 }

@@ -20,6 +20,7 @@ type delegateArgs struct {
 	Write     *bool  `json:"write" doc:"It changes a private copy, and runs commands. A check implies this"`
 	taskboard.Check
 	Model     string `json:"model" doc:"From models_list; auto by default. Candidates take several in turn: a,b"`
+	Agent     string `json:"agent" doc:"A coding agent from images_list; it implies write. Candidates take several: a,b"`
 	Image     string `json:"image" doc:"Where commands and the check run, from images_list"`
 	Persona   string `json:"persona" doc:"From personas_list"`
 	Deadline  *int   `json:"timeout_secs" min:"1" doc:"Seconds until all work stops"`
@@ -35,7 +36,7 @@ func (args delegateArgs) check(c *supervisor.Call) (check taskboard.Check, err e
 	case check.Command == taskboard.NoCheck:
 		check.Command = ""
 	case check.Command == "" && (args.Write == nil || *args.Write):
-		mayBeQuestion := args.Write == nil && reflect.ValueOf(check).IsZero()
+		mayBeQuestion := args.Write == nil && !strings.Contains(args.Agent, ",") && reflect.ValueOf(check).IsZero()
 		check.Command, err = c.ProjectCheck(args.Workspace)
 		check.IfChanged = check.IfChanged || mayBeQuestion && check.Command != ""
 	}
@@ -47,16 +48,19 @@ func (d *Dispatcher) delegate(ctx context.Context, c *supervisor.Call, args dele
 	if err != nil {
 		return api.Delegated{}, err
 	}
-	writes := check.Command != "" || args.Write != nil && *args.Write
+	agents := splitNames(args.Agent)
+	writes := check.Command != "" || agents != nil || args.Write != nil && *args.Write
 	switch {
 	case strings.TrimSpace(args.Task) == "":
 		return api.Delegated{}, errors.New("task is empty: say what the teammate should do")
+	case agents != nil && args.Write != nil && !*args.Write:
+		return api.Delegated{}, errors.New("an outside agent can always change its copy of the files: leave out write")
 	case writes && args.Write != nil && !*args.Write:
 		return api.Delegated{}, errors.New("a check judges changes, and write is false: leave out one of them")
 	}
 	team := recipe.Default()
 	if writes {
-		commands := check.Command != "" || c.HasCommands() && changes.RunsCommands(c.Grant())
+		commands := check.Command != "" || agents != nil || c.HasCommands() && changes.RunsCommands(c.Grant())
 		team = recipe.Developers(commands, "")
 	}
 	team = team.Alone(args.Task, check)
@@ -66,17 +70,23 @@ func (d *Dispatcher) delegate(ctx context.Context, c *supervisor.Call, args dele
 		team.Members[0].Persona = args.Persona
 	}
 
-	launch := LaunchSpec{Team: team, Objective: args.Task, Workspace: args.Workspace}
-	for name := range strings.SplitSeq(args.Model, ",") {
-		if name = strings.TrimSpace(name); name != "" {
-			launch.Models = append(launch.Models, name)
-		}
-	}
-	flow, err := d.startTeam(ctx, c, launch)
+	flow, err := d.startTeam(ctx, c, LaunchSpec{
+		Team: team, Objective: args.Task, Workspace: args.Workspace, Models: splitNames(args.Model), Agents: agents,
+	})
 	return api.Delegated{
 		TeamID: flow.TeamID, Started: api.Started{RunID: flow.FlowID, Status: flow.Status},
 		Workspace: flow.Workspace, Notes: flow.Notes,
 	}, err
+}
+
+func splitNames(list string) (names []string) {
+	for name := range strings.SplitSeq(list, ",") {
+		name = strings.TrimSpace(name)
+		if name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 type giveUpArgs struct {

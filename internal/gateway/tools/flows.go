@@ -151,6 +151,7 @@ type LaunchSpec struct {
 	Upload    *store.Upload `json:"upload,omitempty"` // in place of Workspace
 	Local     bool          `json:"local,omitempty"`  // every member's locality is local
 	Models    []string      `json:"models,omitempty"` // the first is every member's, and candidates take them in turn
+	Agents    []string      `json:"agents,omitempty"` // likewise, for the members that run commands
 	Branch    string        `json:"branch,omitempty"` // kept with the run, for the command line
 	Notes     []string      `json:"-"`                // for the run to report
 
@@ -173,6 +174,7 @@ func (d *Dispatcher) Launch(ctx context.Context, launch LaunchSpec) (api.Flow, e
 		return api.Flow{}, err
 	}
 	req.Workspace, req.Upload, req.Models = launch.Workspace, launch.Upload, launch.Models
+	req.Agents = launch.Agents
 	req.Blueprint.Branch = launch.Branch
 	return c.Launch(ctx, req)
 }
@@ -184,7 +186,7 @@ func (d *Dispatcher) startTeam(ctx context.Context, c *supervisor.Call, launch L
 			launch.Team.Members[i].Locality = config.Local
 		}
 	}
-	launch.Notes = slices.Concat(launch.Notes, d.dropUnknownTools(launch.Team))
+	launch.Notes = slices.Concat(launch.Notes, d.dropUnknownTools(launch.Team), d.beyondPersonas(launch.Team))
 	blueprint, err := d.blueprint(launch.Team, c.Grant())
 	if err != nil {
 		return api.Flow{}, err
@@ -192,7 +194,7 @@ func (d *Dispatcher) startTeam(ctx context.Context, c *supervisor.Call, launch L
 	blueprint.Branch = launch.Branch
 	return c.Launch(ctx, supervisor.LaunchRequest{
 		Blueprint: blueprint, Objective: launch.Objective, Workspace: launch.Workspace, Upload: launch.Upload,
-		Models: launch.Models, Notes: launch.Notes,
+		Models: launch.Models, Agents: launch.Agents, Notes: launch.Notes,
 	})
 }
 

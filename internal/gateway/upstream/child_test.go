@@ -40,7 +40,8 @@ func TestACommandGetsOnlyItsOwnEnvironmentAndNoCapabilities(t *testing.T) {
 	t.Setenv("MODEL_KEY", "not-for-servers")
 	r := start(t, mockCommand(t.TempDir(), "m", "MODE", "production"))
 	equal(t, "environment", slices.Sorted(strings.SplitSeq(r.call("m_act", `{"do": "environ"}`), "\n")), []string{
-		"API_TOKEN=[redacted]", "GORACE=atexit_sleep_ms=0", "HOME=/home/ada", "MODE=production", "PATH=" + daemonEnv["PATH"], "ROLE=server",
+		"API_TOKEN=[redacted]", "GORACE=atexit_sleep_ms=0", "HOME=/home/ada", "MODE=production",
+		"PATH=" + daemonEnv["PATH"], "ROLE=server",
 	})
 	equal(t, "capabilities", r.call("m_capabilities", `{}`), "{}")
 }
@@ -158,7 +159,9 @@ func TestAServerThatCannotStartIsTriedUntilItCan(t *testing.T) {
 
 func TestRestartsBackOff(t *testing.T) {
 	t.Parallel()
-	r := start(t, config.Upstream{Name: "m", Command: []string{"sh", "-c", "echo no such repository >&2; exit 2"}, TimeoutSecs: 30})
+	r := start(t, config.Upstream{
+		Name: "m", Command: []string{"sh", "-c", "echo no such repository >&2; exit 2"}, TimeoutSecs: 30,
+	})
 	eventually(t, "the fourth failure", func() bool { return strings.Contains(r.logged(), "retry_in:400ms") })
 	has(t, r.logged(), "retry_in:50ms", "retry_in:100ms", "retry_in:200ms", "no such repository")
 	equal(t, "down", r.Down(), map[string]string{"m": "its command ended (exit status 2)"})

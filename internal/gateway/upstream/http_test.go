@@ -41,7 +41,8 @@ func newSite(t *testing.T, act http.HandlerFunc) *site {
 }
 
 func (s *site) upstream() config.Upstream {
-	return config.Upstream{Name: "w", URL: s.URL + "/mcp", APIKeyEnv: "API_TOKEN", Headers: map[string]string{"X-Tenant": "acme"}, TimeoutSecs: 30}
+	return config.Upstream{Name: "w", URL: s.URL + "/mcp", APIKeyEnv: "API_TOKEN",
+		Headers: map[string]string{"X-Tenant": "acme"}, TimeoutSecs: 30}
 }
 
 func (s *site) ServeHTTP(w http.ResponseWriter, req *http.Request) {

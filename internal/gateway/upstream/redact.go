@@ -56,9 +56,11 @@ func (t target) secrets() []string {
 			found = append(found, t.environ[name])
 		}
 	}
-	for name, value := range t.environ {
-		named(name, value)
-		inURL(value)
+	for _, variables := range []map[string]string{t.environ, t.Variables} {
+		for name, value := range variables {
+			named(name, value)
+			inURL(value)
+		}
 	}
 	for i, arg := range t.Command {
 		name, value, joined := strings.Cut(arg, "=")

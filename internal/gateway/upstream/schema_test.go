@@ -52,7 +52,8 @@ func simplify(t *testing.T, schema string) (string, error) {
 }
 
 func TestSchemasAreMadePlain(t *testing.T) {
-	const defs = `"$defs": {"a/b": {"type": "integer", "description": "far"}, "tree": {"type": "object", "properties": {"kids": {"items": {"$ref": "#/$defs/tree"}}}}}`
+	const defs = `"$defs": {"a/b": {"type": "integer", "description": "far"}, "tree": {"type": "object", ` +
+		`"properties": {"kids": {"items": {"$ref": "#/$defs/tree"}}}}}`
 	for _, c := range [][2]string{
 		{
 			`{"type": "string", "enum": ["a"], "default": "a", "maxLength": 3}`,
@@ -79,7 +80,8 @@ func TestSchemasAreMadePlain(t *testing.T) {
 		},
 		{`{"type": "number", "exclusiveMinimum": true, "required": true}`, `{"type":"number"}`},
 		{
-			`{"anyOf": [{"properties": {"k": {"const": 1}, "x": true}, "required": ["k", "x"]}, {"properties": {"k": {"const": 2}}, "required": ["k"]}]}`,
+			`{"anyOf": [{"properties": {"k": {"const": 1}, "x": true}, "required": ["k", "x"]}, ` +
+				`{"properties": {"k": {"const": 2}}, "required": ["k"]}]}`,
 			`{"properties":{"k":{"enum":[1,2],"type":"number"},"x":{}},"required":["k"],"type":"object"}`,
 		},
 	} {

@@ -26,7 +26,8 @@ type target struct {
 // resolve returns every target, even beside an error.
 func resolve(servers []config.Upstream, getenv func(string) string) ([]target, error) {
 	var targets []target
-	var errs []error
+	servers, _, err := config.ExpandUpstreams(servers, getenv)
+	errs := []error{err}
 	for _, u := range servers {
 		t := target{Upstream: u, environ: map[string]string{}}
 		for _, name := range inherited {

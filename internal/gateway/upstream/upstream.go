@@ -77,7 +77,10 @@ func Start(ctx context.Context, servers []config.Upstream, opts Options) (*Set, 
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	set := &Set{stop: stop}
 	secrets := newRedactor(targets)
-	names := namer{reserved: opts.Reserved, servers: servers}
+	names := namer{reserved: opts.Reserved}
+	for _, t := range targets {
+		names.servers = append(names.servers, t.Upstream)
+	}
 	for _, t := range targets {
 		s := &server{
 			target: t, secrets: secrets, names: names, version: cmp.Or(opts.Version, "dev"),
@@ -101,7 +104,7 @@ func Check(servers []config.Upstream, getenv func(string) string) error {
 	targets, err := resolve(servers, getenv)
 	errs := []error{err}
 	for _, t := range targets {
-		if t.URL != "" {
+		if len(t.Command) == 0 {
 			continue
 		}
 		if _, err := t.program(); err != nil {

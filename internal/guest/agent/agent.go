@@ -11,9 +11,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/url"
+	"runtime"
+	"strings"
 	"time"
 
+	"navrad/internal/guest/relay"
 	"navrad/internal/protocol/assignment"
 	"navrad/internal/text/clip"
 )
@@ -29,6 +34,10 @@ func Main(ctx context.Context, getenv func(string) string, stdin io.Reader, stdo
 	if assignment.IsIdle(getenv) {
 		<-ctx.Done()
 		return 0
+	}
+	if assignment.IsStandby(getenv) {
+		_, _ = rehearse(ctx) // the work does not depend on it
+		runtime.GC()         // so that the work begins in memory that is paged in, and with no collection due
 	}
 	var report assignment.Report
 	a, err := receive(ctx, getenv, stdin)
@@ -78,7 +87,11 @@ func work(ctx context.Context, a assignment.Assignment, stdout, stderr io.Writer
 		ctx, cancel = context.WithDeadlineCause(ctx, a.Deadline, passed)
 		defer cancel()
 	}
-	report, err := runLoop(ctx, a, stderr)
+	run := runLoop
+	if a.Program != nil {
+		run = runRelay
+	}
+	report, err := run(ctx, a, stderr)
 	if err != nil && ctx.Err() != nil {
 		return report, fmt.Errorf("stopped: %w", context.Cause(ctx))
 	}
@@ -128,6 +141,21 @@ func postReport(ctx context.Context, a assignment.Assignment, report io.Reader) 
 	return response.Body.Close()
 }
 
+// runRelay leaves the work to the assignment's program.
+func runRelay(ctx context.Context, a assignment.Assignment, _ io.Writer) (assignment.Report, error) {
+	server, err := newEndpoint("NAVRA_MODEL_ENDPOINT", a.ModelEndpoint, a.Token, "/v1")
+	if err != nil {
+		return assignment.Report{}, err
+	}
+	defer server.close()
+	root, _ := url.Parse(strings.TrimSuffix(server.url, "/v1")) // newEndpoint made it
+	l, err := net.Listen("tcp", assignment.RelayAddress)
+	if err != nil {
+		return assignment.Report{}, err
+	}
+	return relay.Serve(ctx, l, relay.Gateway{URL: root, Transport: server}, *a.Program)
+}
+
 func runLoop(ctx context.Context, a assignment.Assignment, stderr io.Writer) (report assignment.Report, err error) {
 	role, err := personaPrompt(a, stderr)
 	if err != nil {
@@ -146,7 +174,13 @@ func runLoop(ctx context.Context, a assignment.Assignment, stderr io.Writer) (re
 	if a.ModelEndpoint == a.Endpoint {
 		modelServer.transport = toolServer.transport // one connection serves, and the daemon holds thousands
 	}
+	return converse(ctx, a, role, toolServer, modelServer)
+}
 
+// converse lists the tools, and runs the loop to its end.
+func converse(
+	ctx context.Context, a assignment.Assignment, role string, toolServer, modelServer *endpoint,
+) (report assignment.Report, err error) {
 	tools, err := openToolbox(ctx, toolServer)
 	if err != nil {
 		return report, err

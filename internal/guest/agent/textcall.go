@@ -3,7 +3,6 @@ package agent
 import (
 	"errors"
 	"slices"
-	"strings"
 
 	"navrad/internal/protocol/chat"
 	"navrad/internal/protocol/markup"
@@ -39,14 +38,7 @@ func (r textReader) read(text string) (said string, calls []chat.ToolCall, probl
 	return reply.Text, calls, nil
 }
 
-// isQuoted reports whether c stands word for word in a result, where it may be inside a JSON string.
-func (r textReader) isQuoted(c markup.Call) bool {
-	escaped := encode(c.Source)
-	escaped = escaped[1 : len(escaped)-1]
-	return slices.ContainsFunc(r.results, func(result string) bool {
-		return strings.Contains(result, c.Source) || strings.Contains(result, escaped)
-	})
-}
+func (r textReader) isQuoted(c markup.Call) bool { return c.QuotedFrom(r.results) }
 
 func (r textReader) explain(err error) *replyProblem {
 	if missing, ok := errors.AsType[*markup.NoToolError](err); ok {

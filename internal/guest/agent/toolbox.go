@@ -96,7 +96,7 @@ func (e *exactSchemas) SendRequest(
 	ctx context.Context, request transport.JSONRPCRequest,
 ) (*transport.JSONRPCResponse, error) {
 	response, err := e.StreamableHTTP.SendRequest(ctx, request)
-	if err != nil || request.Method != string(mcp.MethodToolsList) {
+	if err != nil || request.Method != string(mcp.MethodToolsList) || !hasLongNumber(response.Result) {
 		return response, err
 	}
 	var page struct {
@@ -112,6 +112,20 @@ func (e *exactSchemas) SendRequest(
 	return response, nil
 }
 
+// hasLongNumber reports whether some JSON may hold a number with more digits than a float64 keeps.
+func hasLongNumber(text []byte) bool {
+	const kept = 15
+	digits := 0
+	for _, c := range text {
+		if c != '.' && (c < '0' || c > '9') {
+			digits = 0
+		} else if digits++; digits > kept {
+			return true
+		}
+	}
+	return false
+}
+
 // parameters writes a schema with its required properties first, in their own order. A model
 // writes arguments in the order that it is shown, and some servers make it. In the alphabet's
 // order it would have to write an edit's new text before the text that it replaces.
@@ -124,6 +138,7 @@ func parameters(schema mcp.ToolInputSchema) json.RawMessage {
 			delete(unlisted, name)
 		}
 	}
+	schema.Properties, schema.PropertyOrder = nil, nil
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal([]byte(encode(schema)), &fields) // it has just been written
 	fields["properties"] = json.RawMessage("{" + strings.Join(properties, ",") + "}")

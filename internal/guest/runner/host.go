@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -41,24 +40,33 @@ func host(agent Agent) (int, error) {
 	if err := shield(); err != nil {
 		return 0, err
 	}
-	var first hostInput
-	if err := json.NewDecoder(os.Stdin).Decode(&first); err != nil {
-		return 0, fmt.Errorf("read the agent's input: %w", err)
-	}
 
 	ctx, stop := context.WithCancelCause(context.Background())
 	defer stop(nil)
 	out := &eventWriter{encoder: json.NewEncoder(os.Stdout)}
-	orders := watch(first.Orders)
+	stdin, feed := io.Pipe()                     // so that the agent of a warm sandbox can get ready while it waits
+	go func() { stop(obey(feed, out, score)) }() // it ends with the process
+	code := agent(ctx, os.Getenv, stdin, out, os.Stderr)
+	return code, out.send(event{Code: &code})
+}
+
+// obey waits for the host's input, passes on the agent's part, and runs commands. It returns why the agent is to stop.
+func obey(agent *io.PipeWriter, out *eventWriter, score oomScore) error {
+	var first hostInput
+	if err := json.NewDecoder(os.Stdin).Decode(&first); err != nil {
+		err = fmt.Errorf("read the agent's input: %w", err)
+		agent.CloseWithError(err)
+		return err
+	}
+	go func() {
+		defer agent.Close()
+		_, _ = agent.Write(first.Stdin) // it need not be read
+	}()
 	r := &Runner{score: score, DialProxy: func(ctx context.Context) (io.ReadWriteCloser, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", filepath.Join(filepath.Dir(first.Orders), EgressSocket))
 	}}
-	go func() { // it ends with the process
-		serve(orders, out, r.Run)
-		stop(errors.New("terminated"))
-	}()
-	code := agent(ctx, os.Getenv, bytes.NewReader(first.Stdin), out, os.Stderr)
-	return code, out.send(event{Code: &code})
+	serve(watch(first.Orders), out, r.Run)
+	return errors.New("terminated")
 }
 
 // Serve runs the commands in a Client's orders until there are no more, and then

@@ -199,6 +199,7 @@ func (t *tether) runAgent(agent runner.Agent, stdin []byte) (exit sandbox.Exit, 
 		if t.stopped.Err() != nil {
 			return t.output.Exit(code, sandbox.Stopped), true
 		}
+		t.commands.stop() // a relay exits just before its launcher does
 		if assignment.Reported(code) && t.commands != nil && t.commands.unsaved.Load() {
 			code = codeUnsaved
 			fmt.Fprintln(&t.output.Stderr, "the last command's changes were not all kept, "+

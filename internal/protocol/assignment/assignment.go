@@ -46,6 +46,9 @@ type Assignment struct {
 	// MustChange has the agent turn back an answer that comes before any call has changed a file.
 	MustChange bool `json:"must_change,omitempty"`
 
+	// Program, if set, does the work, and the agent only relays for it.
+	Program *Program `json:"program,omitempty"`
+
 	MaxIterations       int       `json:"max_iterations"`
 	ForceToolIterations int       `json:"force_tool_iterations,omitempty"`
 	Deadline            time.Time `json:"deadline,omitzero"`
@@ -72,12 +75,17 @@ type Briefing struct {
 type Exchange struct {
 	Task   string `json:"task"`
 	Answer string `json:"answer"`
+
+	// These are for an agent that keeps a session of its own, which lacks what the gateway added.
+	Attempt int    `json:"-"` // its number
+	Steers  string `json:"-"` // the end of Task
 }
 
 // Report is the line that an agent prints when it has stopped.
 type Report struct {
 	Output     string `json:"output"`
 	Reason     string `json:"reason,omitempty"` // why the work is unfinished, if it is
+	Cause      string `json:"cause,omitempty"`  // what a Program said of that
 	Iterations int    `json:"iterations"`
 	TokensIn   int    `json:"tokens_in"`
 	TokensOut  int    `json:"tokens_out"`

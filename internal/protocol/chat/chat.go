@@ -56,6 +56,18 @@ type Reply struct {
 	ReasoningRefused bool
 }
 
+// CutOff reports whether r ended at a limit.
+func (r Reply) CutOff() bool { return r.FinishReason == "length" }
+
+// WholeCalls returns r's calls, less a last one whose arguments were cut off.
+func (r Reply) WholeCalls() []ToolCall {
+	calls := r.Message.Calls()
+	if last := len(calls) - 1; last >= 0 && r.CutOff() && !json.Valid([]byte(calls[last].Function.Arguments)) {
+		return calls[:last]
+	}
+	return calls
+}
+
 // Delta is a piece of a streamed Reply.
 type Delta struct {
 	Text, Reasoning string

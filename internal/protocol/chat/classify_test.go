@@ -21,25 +21,31 @@ func TestClassifyReadsEachServersFailures(t *testing.T) {
 			chat.CodeOverflow, 4096, 400,
 		},
 		"Gemini": {
-			400, `[{"error":{"message":"The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)."}}]`,
+			400, `[{"error":{"message":"The input token count (1200000) exceeds the maximum number of tokens ` +
+				`allowed (1048576)."}}]`,
 			chat.CodeOverflow, 1048576, 400,
 		},
 		"xAI": {
-			400, `{"code":"Client specified an invalid argument","error":"This model's maximum prompt length is 131072 but the request contains 537812 tokens."}`,
+			400, `{"code":"Client specified an invalid argument","error":"This model's maximum prompt length is 131072 but ` +
+				`the request contains 537812 tokens."}`,
 			chat.CodeOverflow, 131072, 400,
 		},
 		"Kimi": {
 			400, `{"error":{"message":"Invalid request: Your request exceeded model token limit: 262144 (requested: 265424)"}}`,
 			chat.CodeOverflow, 262144, 400,
 		},
-		"MiniMax": {400, `{"error":{"message":"invalid params, context window exceeds limit (2013)"}}`, chat.CodeOverflow, 0, 400},
-		"Z.ai":    {400, `{"error":{"code":"1261","message":"Prompt exceeds max length"}}`, chat.CodeOverflow, 0, 400},
+		"MiniMax": {
+			400, `{"error":{"message":"invalid params, context window exceeds limit (2013)"}}`, chat.CodeOverflow, 0, 400,
+		},
+		"Z.ai": {400, `{"error":{"code":"1261","message":"Prompt exceeds max length"}}`, chat.CodeOverflow, 0, 400},
 		"LM Studio": {
-			400, `{"error":"Trying to keep the first 9000 tokens when context the overflows. However, the model is loaded with context length of only 4096 tokens"}`,
+			400, `{"error":"Trying to keep the first 9000 tokens when context the overflows. However, ` +
+				`the model is loaded with context length of only 4096 tokens"}`,
 			chat.CodeOverflow, 4096, 400,
 		},
 		"OpenRouter's provider": {
-			400, `{"error":{"message":"Provider returned error","metadata":{"raw":"{\"error\":{\"message\":\"prompt is too long: 9 tokens > 8 maximum\"}}"}}}`,
+			400, `{"error":{"message":"Provider returned error","metadata":{"raw":"{\"error\":{\"message\":\"prompt is too ` +
+				`long: 9 tokens > 8 maximum\"}}"}}}`,
 			chat.CodeOverflow, 8, 400,
 		},
 		"llama.cpp relayed": {

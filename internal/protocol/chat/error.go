@@ -13,9 +13,13 @@ type Error struct {
 
 	// ContextSize is the served window, with CodeOverflow, when it is known.
 	ContextSize int `json:"context_size,omitempty"`
+	PromptSize  int `json:"-"` // with CodeOverflow, about how many tokens were sent
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// Final reports whether the same request would only fail again.
+func (e *Error) Final() bool { return e.Code != CodeBusy && e.Code != CodeUnreachable }
 
 // The codes of an Error, each with its status and what the caller should do.
 const (

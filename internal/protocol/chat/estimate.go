@@ -1,6 +1,10 @@
 package chat
 
-import "unicode/utf8"
+import (
+	"encoding/binary"
+	"math/bits"
+	"unicode/utf8"
+)
 
 // Tokens that a chat template adds around what it is given.
 const (
@@ -12,6 +16,9 @@ const (
 // ASCII byte, which suits code, and half a token for any other.
 func EstimateText(s string) int {
 	sixths := 2 * len(s)
+	for ; len(s) >= 8; s = s[8:] { // eight bytes at once, since every prompt passes here before its first byte
+		sixths += bits.OnesCount64(binary.LittleEndian.Uint64([]byte(s[:8])) & 0x8080808080808080)
+	}
 	for i := range len(s) {
 		if s[i] >= utf8.RuneSelf {
 			sixths++

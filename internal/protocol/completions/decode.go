@@ -2,23 +2,14 @@ package completions
 
 import (
 	"cmp"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"navrad/internal/protocol/chat"
 )
-
-// lenient reads all that encoding/json does. That package would scan a prompt
-// several times, which is most of the wait for a reply's first byte.
-var lenient = json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true),
-	jsontext.AllowInvalidUTF8(true))
 
 // UnmarshalJSON also reads max_completion_tokens, the newer name of max_tokens.
 // It checks data itself, and is several times faster when called directly.
@@ -28,7 +19,7 @@ func (r *Request) UnmarshalJSON(data []byte) (err error) {
 		Messages            []wireMessage `json:"messages"`
 		MaxCompletionTokens int           `json:"max_completion_tokens"`
 	}
-	if err := json.Unmarshal(data, &wire, lenient); err != nil {
+	if err := chat.Unmarshal(data, &wire); err != nil {
 		return err
 	}
 	*r = Request{Options: wire.Options}
@@ -49,7 +40,7 @@ func (r *Request) UnmarshalJSON(data []byte) (err error) {
 // reasoning under any of its names.
 func (m *Message) UnmarshalJSON(data []byte) (err error) {
 	var wire wireMessage
-	err = json.Unmarshal(data, &wire, lenient)
+	err = chat.Unmarshal(data, &wire)
 	if err == nil {
 		*m, err = wire.message()
 	}
@@ -109,7 +100,7 @@ func (m *Message) readParts(parts []any) error {
 		case "image_url":
 			address, _ := fields["image_url"].(map[string]any)
 			url, _ := address["url"].(string)
-			image, err := parseImage(url)
+			image, err := chat.ParseImage(url)
 			if err != nil {
 				return err
 			}
@@ -125,33 +116,17 @@ func (m *Message) readParts(parts []any) error {
 	return nil
 }
 
-// parseImage takes no address to fetch, which would give a sandbox a way out through the model's server.
-func parseImage(url string) (chat.Image, error) {
-	head, data, _ := strings.Cut(url, ";base64,")
-	mediaType, inline := strings.CutPrefix(head, "data:")
-	if !inline || !slices.Contains(chat.ImageTypes, mediaType) || !isBase64(data) {
-		return chat.Image{}, fmt.Errorf("an image's url must be data:TYPE;base64,DATA, where TYPE is one of %s",
-			strings.Join(chat.ImageTypes, ", "))
-	}
-	return chat.Image{MediaType: mediaType, Base64: data}, nil
-}
-
-func isBase64(text string) bool {
-	n, err := io.Copy(io.Discard, base64.NewDecoder(base64.StdEncoding, strings.NewReader(text)))
-	return err == nil && n > 0
-}
-
 // UnmarshalJSON reads arguments as JSON text in a string, or as the JSON itself.
 func (f *FunctionCall) UnmarshalJSON(data []byte) error {
 	var wire struct {
 		Name      string         `json:"name"`
 		Arguments jsontext.Value `json:"arguments"`
 	}
-	if err := json.Unmarshal(data, &wire, lenient); err != nil {
+	if err := chat.Unmarshal(data, &wire); err != nil {
 		return err
 	}
 	*f = FunctionCall{Name: wire.Name}
-	if json.Unmarshal(wire.Arguments, &f.Arguments, lenient) != nil {
+	if chat.Unmarshal(wire.Arguments, &f.Arguments) != nil {
 		f.Arguments = string(wire.Arguments)
 	}
 	return nil

@@ -87,7 +87,8 @@ func TestASandboxKeepsOnlyItsLatestConnections(t *testing.T) {
 		all = append(all, dial("127.0.0.1"))
 		all[len(all)-1].isServed("teammate")
 	}
-	if old, latest := countServed(all[:2*MaxOwned], "teammate"), countServed(all[2*MaxOwned:], "teammate"); old != 0 || latest != MaxOwned {
+	if old, latest := countServed(all[:2*MaxOwned], "teammate"), countServed(all[2*MaxOwned:], "teammate"); old != 0 ||
+		latest != MaxOwned {
 		t.Errorf("%d old connections were kept, and %d of the latest", old, latest)
 	}
 }

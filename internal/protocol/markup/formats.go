@@ -15,7 +15,8 @@ const (
 )
 
 // endOfTurn is what a server may leave at the end of a reply.
-var endOfTurn = either(tokens(`<|im_end|> <|eot_id|> <|eom_id|> <|end_of_text|> <|endoftext|> <|end|> <|return|> <|call|>
+var endOfTurn = either(
+	tokens(`<|im_end|> <|eot_id|> <|eom_id|> <|end_of_text|> <|endoftext|> <|end|> <|return|> <|call|>
 	<|eot|> <|eom|> <｜end▁of▁sentence｜> <|END_OF_TURN_TOKEN|> <|observation|> <|role_end|> <|message_sep|> <seed:eos>
 	<end_of_turn> <turn|> <|tool_response> <|end_message|> <|content_model_end_sampling|> <|close|>response<|sep|>
 	<|close|>message<|sep|> <|end_of_msg|> <|ifm|im_end|> <|plamo:tag|> <SPECIAL_12> [e~[

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -51,6 +52,19 @@ type Call struct {
 	Name      string
 	Arguments string // JSON, with keys in the model's order
 	Source    string // as it was written, without the tags around it
+}
+
+// QuotedFrom reports whether c stands word for word in a text that the model was shown,
+// where it may be inside a JSON string.
+func (c Call) QuotedFrom(shown []string) bool {
+	var quoted strings.Builder
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(c.Source) // it is a string
+	escaped := strings.TrimSuffix(quoted.String()[1:], "\"\n")
+	return slices.ContainsFunc(shown, func(text string) bool {
+		return strings.Contains(text, c.Source) || strings.Contains(text, escaped)
+	})
 }
 
 // Reply is a model's text, taken apart.

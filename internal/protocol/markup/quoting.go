@@ -47,7 +47,8 @@ type lead struct {
 }
 
 func introduction(before string) (l lead) {
-	if before = tail(before); before != "" {
+	before = tail(before)
+	if before != "" {
 		l.intends = intent.starts(before)
 		l.exemplifies = example.starts(before)
 		l.quotes = l.exemplifies || !l.intends && citation.starts(before)
@@ -80,7 +81,8 @@ func findMarkup(text string, tools Tools) int {
 			fence = mark
 		default:
 			var at int
-			if at, quoting = findInLine(text[start:], len(content), tools); at >= 0 {
+			at, quoting = findInLine(text[start:], len(content), tools)
+			if at >= 0 {
 				return start + at
 			}
 			if strings.Count(content, "```")%2 != 0 { // a block may open at the end of a sentence

@@ -95,6 +95,14 @@ UPDATE workspaces SET data = json_remove(data, '$.member') WHERE id GLOB 'team-*
 UPDATE workspaces SET data = json_set(json_remove(workspaces.data, '$.notes', '$.left_out'), '$.patch', digest)
 FROM converted WHERE converted.id = workspaces.id;
 
+-- Only an attempt counted the files that it had changed.
+UPDATE run_tasks SET data = json_set(data, '$.files_changed', latest.files)
+FROM (
+	SELECT data ->> 'patch' AS workspace, data ->> 'files_changed' AS files, max(number)
+	FROM attempts WHERE ended GROUP BY member, data ->> 'patch'
+) AS latest
+WHERE latest.workspace = run_tasks.data ->> 'artifact' AND latest.files NOTNULL;
+
 -- These are yet to be captured whole, so what names them must get their latest patch, and not this one.
 DELETE FROM converted WHERE id IN (
 	SELECT id FROM workspaces WHERE data ->> 'tree' NOTNULL AND (data ->> 'dirty' OR data ->> 'incomplete'));

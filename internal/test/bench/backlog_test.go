@@ -134,6 +134,6 @@ func (d *daemon) awaitNoWorkspaces(b *testing.B) {
 	eventually(b, "no workspace is left", func() bool {
 		trees, err := os.ReadDir(filepath.Join(d.dir, "state/workspaces/trees"))
 		must(b, err)
-		return len(trees) == 0
+		return len(trees) <= d.warm/2 // which are spares'
 	})
 }

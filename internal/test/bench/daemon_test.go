@@ -58,6 +58,7 @@ type setup struct {
 	model string // the server's URL
 	agent string // the program that runs in containers; "" for in-process teammates
 	tools bool   // with an agent: commands and checks have an image with a shell
+	setUp string // that image's
 
 	warm        int
 	maxParallel int // 0 for 4
@@ -91,7 +92,7 @@ func serve(b *testing.B, s setup) *daemon {
 	config := fmt.Sprintf(configText, where, s.warm, cmp.Or(s.maxParallel, 4), s.model, s.parallel)
 	if s.tools {
 		d.toolsImage = d.podman.ImportTools(b)
-		config += fmt.Sprintf("[images.tools]\nimage = %q\n", d.toolsImage)
+		config += fmt.Sprintf("[images.tools]\nimage = %q\nsetup = %q\n", d.toolsImage, s.setUp)
 	}
 	d.write(b, "config.toml", config)
 	if s.agent != "" {

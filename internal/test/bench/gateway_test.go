@@ -1,10 +1,7 @@
 package bench
 
 import (
-	"bufio"
 	"bytes"
-	"io"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -70,20 +67,9 @@ func BenchmarkFirstByte(b *testing.B) {
 	from := func(url string) sampler {
 		web := webClient(b)
 		return func() time.Duration {
-			req, err := http.NewRequestWithContext(b.Context(), http.MethodPost, url+"/v1/chat/completions", bytes.NewReader(body))
-			must(b, err)
-			req.Header.Set("Authorization", "Bearer "+token)
-			began := time.Now()
-			resp, err := web.Do(req)
-			must(b, err)
-			defer resp.Body.Close()
-			stream := bufio.NewReader(resp.Body)
-			_, err = stream.Peek(1)
-			took := time.Since(began)
-			must(b, err)
-			text, err := io.ReadAll(stream)
-			if err != nil || !bytes.Contains(text, []byte(j.answer)) || !bytes.HasSuffix(text, []byte("[DONE]\n\n")) {
-				b.Fatalf("the stream is %q, with the error %v", text, err)
+			took, text := firstByte(b, web, url+"/v1/chat/completions", token, body)
+			if !bytes.Contains(text, []byte(j.answer)) || !bytes.HasSuffix(text, []byte("[DONE]\n\n")) {
+				b.Fatalf("the stream is %q", text)
 			}
 			return took
 		}

@@ -35,11 +35,22 @@ type race struct {
 
 	width int // jobs at once
 	delay time.Duration
+
+	// With files, navrad's teammates run commands in a project of that size, and podman run mounts it.
+	files  int
+	setUp  string
+	edited bool // the user changes a file just before each message
 }
 
 func (r race) run(warm, n int, measure func(trial) time.Duration) {
 	r.mock, r.echo = startMock(r.b), serveEcho(r.b)
-	r.daemon = serve(r.b, setup{model: r.mock.url, agent: "navra-agent", warm: warm, maxParallel: r.width})
+	r.daemon = serve(r.b, setup{
+		model: r.mock.url, agent: "navra-agent", warm: warm, maxParallel: r.width,
+		tools: r.files > 0, setUp: r.setUp,
+	})
+	if r.files > 0 {
+		r.daemon.writeProject(r.b, r.files)
+	}
 	t := r.daemon.newTeam(r.b)
 	r.message(t) // so that neither side pays for a first time
 	r.podmanRun()
@@ -53,14 +64,32 @@ func (r race) run(warm, n int, measure func(trial) time.Duration) {
 }
 
 func (r race) message(t *team) (result trial) {
-	work := t.hire(r.mock, r.width, script{delay: r.delay})
+	var operations []string
+	if r.files > 0 {
+		operations = []string{"read", "list", "search", "write", "edit", "exec"}
+	}
+	work := t.hire(r.mock, r.width, script{delay: r.delay}, operations...)
+	if r.edited {
+		r.daemon.write(r.b, "work/"+projectFile(0), work[0].text)
+	}
 	result.began = t.start(work...)
 	result.ended = t.finish(work...)
 	for _, a := range work {
 		result.jobs = append(result.jobs, a.job)
 	}
+	if r.files > 0 {
+		r.daemon.awaitSpareWorkspaces(r.b)
+	}
 	r.daemon.settle(r.b)
 	return result
+}
+
+// awaitSpareWorkspaces waits until the only containers that have a workspace are the pool's.
+func (d *daemon) awaitSpareWorkspaces(b *testing.B) {
+	eventually(b, "half of the spares have a workspace", func() bool {
+		return d.gauge(b, "navra_sandboxes") == 0 &&
+			len(strings.Fields(d.podman.Run(b, "ps", "--quiet", "--filter=label=navra.commands"))) == d.warm/2
+	})
 }
 
 // podmanRun runs the agent with no navrad: it lists the tools of a bare MCP
@@ -78,7 +107,11 @@ func (r race) podmanRun() (result trial) {
 			"--memory=2g", "--cpus=2", "--pids-limit=256",
 			"--ulimit=nofile=1024", "--ulimit=nproc=4096", // Podman's defaults can be above the hard limits
 			"--env=NAVRA_ENDPOINT="+inside(r.echo), "--env=NAVRA_MODEL_ENDPOINT="+inside(r.mock.url),
-			"--env=NAVRA_TOKEN=unchecked", "--env=NAVRA_TASK="+j.text, image)
+			"--env=NAVRA_TOKEN=unchecked", "--env=NAVRA_TASK="+j.text)
+		if r.files > 0 {
+			cmd.Args = append(cmd.Args, "--volume="+r.daemon.dir+"/work:/workspace")
+		}
+		cmd.Args = append(cmd.Args, image)
 		runs.Go(func() { printed[i], errs[i] = output(cmd) })
 	}
 	runs.Wait()
@@ -103,6 +136,26 @@ func BenchmarkStart(b *testing.B) {
 	b.Run("burst", func(b *testing.B) {
 		race{b: b, width: 3 * warmPool, delay: delay}.run(warmPool, size(3, 1), trial.start)
 	})
+}
+
+// BenchmarkCommandStart is BenchmarkStart for a teammate that runs commands, on 5,000 files. navrad
+// gives it a private copy of them, and podman run only mounts them.
+func BenchmarkCommandStart(b *testing.B) {
+	for _, c := range []struct {
+		name string
+		warm int
+		race
+	}{
+		{"warm", warmPool, race{}},
+		{"set-up", warmPool, race{setUp: "mkdir -p node_modules/m && echo made > node_modules/m/main.js"}},
+		{"edited", warmPool, race{edited: true}},
+		{"cold", 0, race{}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			c.b, c.width, c.delay, c.files = b, 1, 50*time.Millisecond, size(5000, 100)
+			c.run(c.warm, size(11, 1), trial.start)
+		})
+	}
 }
 
 // BenchmarkFinish measures from the last model reply until team_wait returns, or podman run exits.

@@ -59,11 +59,17 @@ func (t *team) call(tool string, args object, into ...any) answer {
 // add adds a teammate with some tools, or else the default ones, and returns its name.
 func (t *team) add(tools ...string) string {
 	t.b.Helper()
+	return t.addWith("tools", tools)
+}
+
+// addWith is add with a list for one of team_add's arguments, unless that is nil.
+func (t *team) addWith(argument string, list []string) string {
+	t.b.Helper()
 	t.members++
 	name := "w" + strconv.Itoa(t.members)
 	args := object{"name": name, "model": "model", "force_tool_iterations": 0}
-	if tools != nil {
-		args["tools"] = tools
+	if list != nil {
+		args[argument] = list
 	}
 	t.call("team_add", args)
 	return name
@@ -75,12 +81,12 @@ type assignment struct {
 	*job
 }
 
-// hire adds a teammate for each of n jobs, and starts none.
-func (t *team) hire(m *mock, n int, s script) []assignment {
+// hire adds a teammate for each of n jobs, with some operations or else the default ones, and starts none.
+func (t *team) hire(m *mock, n int, s script, operations ...string) []assignment {
 	t.b.Helper()
 	hired := make([]assignment, n)
 	for i := range hired {
-		hired[i] = assignment{t.add(), m.newJob(s)}
+		hired[i] = assignment{t.addWith("operations", operations), m.newJob(s)}
 	}
 	return hired
 }

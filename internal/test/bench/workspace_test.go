@@ -93,12 +93,16 @@ func BenchmarkWorkspaceWriters(b *testing.B) {
 			diskUsage(b, seen, work+"/.git")
 			tree := diskUsage(b, seen, work)
 			b.ReportMetric(diskUsage(b, seen, pool+"/snapshots")/tree, "snapshot/tree")
-			borrowed, _ := filepath.Glob(sandbox.HostObjectsDir(pool + "/trees/*/files"))
-			is(b, "workspaces", len(borrowed), writers)
-			disk = diskUsage(b, seen, pool+"/trees") / writers / tree
+			const copies = writers + warmPool/2
+			eventually(b, "the writers and the spares have their workspaces", func() bool {
+				borrowed, _ := filepath.Glob(sandbox.HostObjectsDir(pool + "/trees/*/files"))
+				return len(borrowed) == copies
+			})
+			disk = diskUsage(b, seen, pool+"/trees") / copies / tree
 		}
 		t.release(hired...)
 		t.shutDown()
+		d.awaitSpareWorkspaces(b)
 		d.awaitNoWorkspaces(b)
 		d.settle(b)
 		return result.start()
@@ -128,7 +132,7 @@ func BenchmarkWorkspaceWriters(b *testing.B) {
 	commits := 0
 	afterCommit := func() time.Duration {
 		commits++
-		d.write(b, "work/pkg1/part50/file1000.go", fmt.Sprintln(commits))
+		d.write(b, "work/pkg0/part49/file999.go", fmt.Sprintln(commits))
 		_, err := output(exec.Command("git", "-C", work, "-c", "user.name=a", "-c", "user.email=a@b",
 			"-c", "commit.gpgSign=false", "-c", "gc.auto=0", "commit", "-qam", "next"))
 		must(b, err)

@@ -115,7 +115,8 @@ func TestWorkWaitsForAnOllamaThatStartsAfterTheDaemon(t *testing.T) {
 	}))
 	t.Cleanup(ollama.Close)
 	r := start(t, setup{puppets: true, durable: true, rest: fmt.Sprintf(
-		"[budget]\nmax_parallel = 2\n[models.m]\nprovider = \"ollama\"\nbase_url = %q\nmodel_name = \"m:latest\"\n", ollama.URL)})
+		"[budget]\nmax_parallel = 2\n[models.m]\nprovider = \"ollama\"\nbase_url = %q\n"+
+			"model_name = \"m:latest\"\n", ollama.URL)})
 	lead := r.lead()
 	team := lead.team()
 	adopted, leaving := r.hire(lead, team, "adopted", "locality", "local"), r.hire(lead, team, "w", "locality", "local")

@@ -58,7 +58,8 @@ func TestApplyMergesWithTheUsersEditsFromTheDatabaseAlone(t *testing.T) {
 	got := r.navrad("apply", team, "w")
 	has(t, got.stdout, "old.txt -> new.txt", "merged with your changes")
 	has(t, got.stderr, "Applied to "+r.work(), "made on commit "+strings.TrimSpace(base))
-	is(t, strings.Fields(read(t, r.work(), "poem.txt")+read(t, r.work(), "new.txt")), "[one 2 3 4 five 6 seven 8 9 ten old]")
+	is(t, strings.Fields(read(t, r.work(), "poem.txt")+read(t, r.work(), "new.txt")),
+		"[one 2 3 4 five 6 seven 8 9 ten old]")
 	r.boot()
 }
 
@@ -282,7 +283,8 @@ func TestPatchesOfTheLastReleaseApplyWhereThatIsSafe(t *testing.T) {
 	is(t, r.navrad("apply", "run-1", "--dir", r.work()).code, 0)
 	has(t, read(t, r.work(), "poem.txt"), "ONE")
 
-	r = stored(`UPDATE patches SET data = json_set(data, '$.notes', json_array('Left out, because it has over 64 MiB: "big".'))
+	r = stored(
+		`UPDATE patches SET data = json_set(data, '$.notes', json_array('Left out, because it has over 64 MiB: "big".'))
 		WHERE id GLOB 'member-*' AND data ->> 'chain' IS NULL`)
 	write(t, r.work()+"/poem.txt", poem)
 	has(t, r.refuses("apply", "run-1", "--dir", r.work()), "incomplete", `"big"`)

@@ -23,13 +23,15 @@ func delegator(width int) func(request) reply {
 		case team.v == nil:
 			return says("did it myself: " + last)
 		case step <= width:
-			return calls("team_add", "team_id", team.v, "name", fmt.Sprint("child", step), "tools", leadTools, "force_tool_iterations", 0)
+			return calls("team_add", "team_id", team.v, "name", fmt.Sprint("child", step), "tools", leadTools,
+				"force_tool_iterations", 0)
 		case step == width+1:
 			return calls("team_message", "team_id", team.v, "to", "*", "message", "delegate")
 		case step == width+2 || parse(last).at("timed_out").v == true:
 			return calls("team_wait", "team_id", team.v)
 		}
-		return says(fmt.Sprintf("delegated %v %s", parse(last).at("members").each("output"), strings.Join(results[1:width+1], " ")))
+		return says(fmt.Sprintf("delegated %v %s", parse(last).at("members").each("output"),
+			strings.Join(results[1:width+1], " ")))
 	}
 }
 
@@ -205,10 +207,15 @@ func TestNoFieldOfAPromptEscapesTheEstimate(t *testing.T) {
 		{Messages: []completions.Message{{Role: stuffing}}},
 		{Messages: []completions.Message{{Role: chat.ToolRole, ToolCallID: stuffing}}},
 		{Messages: []completions.Message{{ToolCalls: []completions.ToolCall{{ID: stuffing}}}}},
-		{Messages: []completions.Message{{}}, Options: completions.Options{Tools: []chat.Tool{{Type: stuffing}}}},
-		{Messages: []completions.Message{{}}, Options: completions.Options{ToolChoice: []byte(`"` + stuffing + `"`)}},
+		{Messages: []completions.Message{{}}, Options: completions.Options{
+			Tools: []chat.Tool{{Function: chat.Function{Name: stuffing}}},
+		}},
+		{Messages: []completions.Message{{}}, Options: completions.Options{
+			ToolChoice: []byte(`{"function":{"name":"` + stuffing + `"}}`),
+		}},
 	} {
-		has(t, post(t.Context(), r.url()+"/v1/chat/completions", r.hire(lead, team, fmt.Sprint(i)).token, req).text, "out of tokens")
+		has(t, post(t.Context(), r.url()+"/v1/chat/completions", r.hire(lead, team, fmt.Sprint(i)).token, req).text,
+			"out of tokens")
 	}
 	is(t, len(model.seen()), 0)
 }

@@ -18,7 +18,9 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 )
 
-var leadTools = []string{"team_create", "team_add", "team_message", "team_wait", "team_result", "team_status", "team_shutdown", "file_read"}
+var leadTools = []string{
+	"team_create", "team_add", "team_message", "team_wait", "team_result", "team_status", "team_shutdown", "file_read",
+}
 
 // web keeps no connections, so that a daemon can be restarted under it.
 var web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
@@ -119,7 +121,9 @@ func dial(t testing.TB, url, token string) (*caller, error) {
 }
 
 func (c *caller) try(tool string, kv ...any) (doc, error) {
-	result, err := c.mcp.CallTool(c.t.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: tool, Arguments: pairs(kv)}})
+	result, err := c.mcp.CallTool(c.t.Context(), mcp.CallToolRequest{
+		Params: mcp.CallToolParams{Name: tool, Arguments: pairs(kv)},
+	})
 	if err != nil {
 		return doc{}, err
 	}
@@ -252,5 +256,7 @@ func (c *caller) askLater(prompt string) <-chan response {
 }
 
 func rpc(tool string, kv ...any) any {
-	return map[string]any{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": map[string]any{"name": tool, "arguments": pairs(kv)}}
+	return map[string]any{
+		"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": map[string]any{"name": tool, "arguments": pairs(kv)},
+	}
 }

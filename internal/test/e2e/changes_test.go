@@ -27,7 +27,9 @@ const poem = "one\n2\n3\n4\n5\n6\n7\n8\n9\nten\n"
 
 func editRig(t *testing.T, s setup) (*rig, *caller, string) {
 	s.puppets, s.rest = true, s.rest+labelRules+agreeable(t).as("scripted")
-	files := map[string]string{"work/poem.txt": poem, "work/old.txt": "old\n", "work/.env": canary + "\n", "work/customers/list.md": "names\n"}
+	files := map[string]string{
+		"work/poem.txt": poem, "work/old.txt": "old\n", "work/.env": canary + "\n", "work/customers/list.md": "names\n",
+	}
 	maps.Copy(files, s.files)
 	s.files = files
 	r := start(t, s)
@@ -108,7 +110,8 @@ func TestWriteOperationsChangeOnlyAPrivateCopy(t *testing.T) {
 	w.answer("done")
 	lead.result(team, "w")
 	diff := lead.diff(team, "teammate", "w")
-	is(t, []any{diff.at("files").each("path"), diff.at("files").each("status")}, "[[docs/new.md old.txt poem.txt] [added deleted modified]]")
+	is(t, []any{diff.at("files").each("path"), diff.at("files").each("status")},
+		"[[docs/new.md old.txt poem.txt] [added deleted modified]]")
 	is(t, read(t, r.dir, "work/poem.txt"), poem)
 	is(t, r.navrad("diff", team, "w").stdout, diff.at("diff"))
 	gitApply(t, filepath.Join(r.dir, "work"), diff.at("diff").String())
@@ -150,7 +153,8 @@ func TestLabelledFilesComeOnlyWithClearance(t *testing.T) {
 func TestARemoteTeammateGetsNoLabelledWorkspace(t *testing.T) {
 	t.Parallel()
 	r, lead, team := editRig(t, setup{rest: agreeable(t).as("cloud", `locality = "remote"`)})
-	has(t, lead.refused("team_add", "team_id", team, "name", "x", "operations", editing, "clearance", "pii", "locality", "remote"), "omit clearance")
+	has(t, lead.refused("team_add", "team_id", team, "name", "x", "operations", editing,
+		"clearance", "pii", "locality", "remote"), "omit clearance")
 	cleared := r.hire(lead, team, "cleared", "operations", editing, "clearance", "secret")
 	is(t, cleared.work.Model, "scripted")
 	cleared.edit("one", canary)
@@ -331,7 +335,9 @@ func TestSubteamsSeeTheirLeadsChangesAndTeamsPassThemOn(t *testing.T) {
 	first := r.job("first")
 	first.edit("one", "ONE")
 	asked := inBackground(func() doc {
-		return first.call("flow_escalate", "mandate", "check", "tasks", []any{map[string]any{"id": "look", "mandate": "look"}})
+		return first.call("flow_escalate", "mandate", "check", "tasks", []any{
+			map[string]any{"id": "look", "mandate": "look"},
+		})
 	})
 	look := r.job("look")
 	has(t, look.poem(), "ONE")
@@ -366,7 +372,8 @@ func TestCommandsNeverRunOnTheHost(t *testing.T) {
 	has(t, bare.refused("team_add", "team_id", bare.team(), "name", "w", "operations", coding), "exec needs a sandbox")
 
 	r, lead, team := editRig(t, setup{rest: "[images.go]\ndescription = \"Go 1.26\"\n"})
-	has(t, lead.refused("team_add", "team_id", team, "name", "x", "operations", coding, "image", "evil:latest"), "not allowed", "go: Go 1.26")
+	has(t, lead.refused("team_add", "team_id", team, "name", "x", "operations", coding, "image", "evil:latest"),
+		"not allowed", "go: Go 1.26")
 	has(t, lead.refused("team_add", "team_id", team, "name", "x", "image", "go"), "grant the operation exec")
 	p, mark := r.hire(lead, team, "w", "operations", coding), filepath.Join(t.TempDir(), "mark")
 	p.refused("exec_run", "command", []string{"touch", mark}) // a puppet runs in-process
@@ -495,7 +502,8 @@ func TestAttemptsTasksAndRunsNameThePatchThatTheyEndedWith(t *testing.T) {
 func TestAMemberThatIsATeamCarriesOnFromItsLastMessage(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{puppets: true, rest: agreeable(t).as("scripted"), files: map[string]string{
-		"work/poem.txt": poem, "teams/crew.yaml": "members: [{name: w, operations: [read, edit]}]\nplan: [{id: inner, task: Edit}]\n",
+		"work/poem.txt": poem, "teams/crew.yaml": "members: [{name: w, operations: [read, edit]}]\n" +
+			"plan: [{id: inner, task: Edit}]\n",
 	}})
 	lead := r.lead()
 	team := lead.team()

@@ -208,8 +208,9 @@ func TestCheckedWorkSurvivesSIGKILLInEachStage(t *testing.T) {
 	must(t, os.Chmod(gates, 0o755))
 	in := install(t, fmt.Sprintf("podman_socket = %q", podman.Socket), setup{
 		files: ordinalProject,
-		rest: model.as("scripted") + fmt.Sprintf("[images.tools]\nimage = %q\nmounts = [{source = %q, target = \"/gates\"}]\n",
-			podman.ImportTools(t), gates),
+		rest: model.as("scripted") +
+			fmt.Sprintf("[images.tools]\nimage = %q\nmounts = [{source = %q, target = \"/gates\"}]\n",
+				podman.ImportTools(t), gates),
 	})
 	in.ok("image", "build")
 	token := in.ok("token", "create", "me")
@@ -255,7 +256,8 @@ func TestCheckedWorkSurvivesSIGKILLInEachStage(t *testing.T) {
 	crashAtGate("th") // on the second patch
 
 	run := lead.call("team_wait", "team_id", team, "timeout_secs", patience.Seconds()).at("run")
-	is(t, run.pick("status", "output")+" "+run.at("check").pick("status", "tries", "baseline"), "completed Fixed. passed 2 failed")
+	is(t, run.pick("status", "output")+" "+run.at("check").pick("status", "tries", "baseline"),
+		"completed Fixed. passed 2 failed")
 	is(t, len(model.seen()), 6)
 	crash()
 	has(t, lead.diff(team).at("diff"), `+ordinal() { echo "$1"th; }`)

@@ -47,7 +47,8 @@ func TestOnlyItsOwnerMovesATask(t *testing.T) {
 	is(t, b.call("team_list_tasks").at("tasks", 2).pick("taskId", "taskState", "memberId", "dependsOn"), "z PENDING a [x]")
 
 	for tool, args := range map[string][]any{
-		"team_release_task": nil, "team_heartbeat_task": nil, "team_claim_task": nil, "team_reassign_task": {"toMemberId", "b"},
+		"team_release_task": nil, "team_heartbeat_task": nil, "team_claim_task": nil,
+		"team_reassign_task": {"toMemberId", "b"},
 	} {
 		for _, outsider := range []*caller{b.caller, lead} {
 			refused := outsider.call(tool, append(args, "team_id", team, "taskId", "x")...)
@@ -58,7 +59,8 @@ func TestOnlyItsOwnerMovesATask(t *testing.T) {
 	has(t, a.call("team_reassign_task", "taskId", "x", "toMemberId", "c").at("reason"), "a, b")
 	is(t, a.call("team_heartbeat_task", "task_id", "x").pick("ok", "memberId"), "true a")
 
-	is(t, a.call("team_reassign_task", "taskId", "x", "toMemberId", "b").pick("ok", "taskState", "toMemberId"), "true IN_PROGRESS b")
+	is(t, a.call("team_reassign_task", "taskId", "x", "toMemberId", "b").pick("ok", "taskState", "toMemberId"),
+		"true IN_PROGRESS b")
 	a.answer("too late")
 	heir := r.job("x")
 	is(t, heir.work.Team.Teammate, "b")
@@ -104,15 +106,18 @@ func TestTheBoardAndMailToolsComeWithATask(t *testing.T) {
 		options       []any
 		plain, narrow string
 	}{
-		{nil, "team_broadcast team_claim_task team_give_up team_heartbeat_task team_list_tasks team_read_messages team_reassign_task team_release_task team_send_message]", " team_broadcast]"},
-		{[]any{"enable_message_bus", false}, base + " team_claim_task team_give_up team_heartbeat_task team_list_tasks team_reassign_task team_release_task]", "]"},
+		{nil, "team_broadcast team_claim_task team_give_up team_heartbeat_task team_list_tasks team_read_messages " +
+			"team_reassign_task team_release_task team_send_message]", " team_broadcast]"},
+		{[]any{"enable_message_bus", false}, base + " team_claim_task team_give_up team_heartbeat_task team_list_tasks " +
+			"team_reassign_task team_release_task]", "]"},
 		{[]any{"enable_member_team_tools", false}, base + " team_give_up]", "]"},
 	} {
 		lead.startRun(team, plan(task("x", "plain"), task("y", "narrow")), c.options...)
 		jobs := r.jobs("x", "y")
 		has(t, jobs["x"].tools(), c.plain)
 		is(t, jobs["y"].tools(), "["+base+c.narrow)
-		is(t, lead.call("team_broadcast", "team_id", team, "content", "hi").at("ok"), !slices.Contains(c.options, any("enable_message_bus")))
+		is(t, lead.call("team_broadcast", "team_id", team, "content", "hi").at("ok"),
+			!slices.Contains(c.options, any("enable_message_bus")))
 		jobs["x"].answer("done")
 		jobs["y"].answer("done")
 		r.job("synthesis").answer("done")
@@ -131,7 +136,8 @@ func TestMailIsDeliveredInOrderAndCanBeReadAgain(t *testing.T) {
 	team := lead.team()
 	mail := []string{"team_send_message", "team_broadcast", "team_read_messages"}
 	reader := r.hire(lead, team, "reader", "tools", mail)
-	has(t, reader.call("team_send_message", "toMemberId", "raeder", "content", "x").pick("ok", "reason"), "false", "reader", `"lead"`)
+	has(t, reader.call("team_send_message", "toMemberId", "raeder", "content", "x").pick("ok", "reason"),
+		"false", "reader", `"lead"`)
 
 	var wg sync.WaitGroup
 	for i := range senders {
@@ -162,7 +168,8 @@ func TestMailIsDeliveredInOrderAndCanBeReadAgain(t *testing.T) {
 	reader.call("team_broadcast", "content", "all read", "type", "news")
 	is(t, reader.call("team_read_messages").at("messages"), "[]")
 	is(t, lead.call("team_wait", "team_id", team, "timeout_secs", 0).at("unread_messages"), true)
-	is(t, lead.call("team_read_messages", "team_id", team).at("messages", 0).pick("fromMemberId", "type", "content"), "reader news all read")
+	is(t, lead.call("team_read_messages", "team_id", team).at("messages", 0).pick("fromMemberId", "type", "content"),
+		"reader news all read")
 	r.restart()
 	is(t, lead.call("team_read_messages", "team_id", team).at("messages"), "[]")
 	is(t, lead.call("team_broadcast", "team_id", team, "content", "again").at("seq"), total+2)

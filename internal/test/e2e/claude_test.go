@@ -43,11 +43,14 @@ func TestASandboxedTeammateUsesClaude(t *testing.T) {
 	defer server.Close()
 
 	lead := start(t, setup{image: "navra-agent",
-		rest: fmt.Sprintf("[models.claude]\nprovider = \"anthropic\"\nbase_url = %q\napi_key_env = \"TEST_KEY\"\n", server.URL)}).lead()
+		rest: fmt.Sprintf("[models.claude]\nprovider = \"anthropic\"\nbase_url = %q\napi_key_env = \"TEST_KEY\"\n",
+			server.URL)}).lead()
 	team := lead.team()
-	lead.assign(team, "w", "Review src/auth.go", "locality", "remote", "temperature", 0.5, "max_tokens", 300, "force_tool_iterations", 1)
+	lead.assign(team, "w", "Review src/auth.go", "locality", "remote", "temperature", 0.5, "max_tokens", 300,
+		"force_tool_iterations", 1)
 	is(t, lead.result(team, "w").pick("status", "output", "error"), "done reviewed <nil>")
-	is(t, lead.member(team, "w").pick("mode", "model", "tokens_used"), "podman claude 48") // twice 10, a tenth of 90, and 5
+	is(t, lead.member(team, "w").pick("mode", "model", "tokens_used"),
+		"podman claude 48") // twice 10, a tenth of 90, and 5
 
 	first, second := receive(t, requests), receive(t, requests)
 	is(t, first.pick("temperature", "max_tokens", "tool_choice"), "0.5 300 map[type:any]")

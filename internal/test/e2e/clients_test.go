@@ -14,7 +14,8 @@ func TestArgumentsAreConvertedByTheirDeclaredTypes(t *testing.T) {
 	created := lead.call("team_create", "name", 7, "maxAgents", "5", "max_depth", 0, "timeout_secs", nil)
 	is(t, created.at("budget").pick("max_agents", "max_depth", "timeout_secs"), "5 0 1800")
 	team := created.at("team_id").String()
-	added := lead.call("team_add", "teamId", team, "name", "w", "operations", `["read"]`, "temperature", "0", "locality", "LOCAL")
+	added := lead.call("team_add", "teamId", team,
+		"name", "w", "operations", `["read"]`, "temperature", "0", "locality", "LOCAL")
 	is(t, added.pick("operations", "temperature", "locality", "force_tool_iterations"), "[read] 0 local 1")
 	is(t, lead.call("file_grep", "pattern", "hunter[0-9]", "regex", "true").at("matches").each("line"), "[3]")
 	for _, tools := range []any{`["file_read"`, 5, "", map[string]any{}, []any{1}} {
@@ -66,7 +67,9 @@ func TestALeadThatIsSetUpForTheCoreListGetsIt(t *testing.T) {
 func TestSchemasArePlain(t *testing.T) {
 	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
-	list := post(t.Context(), r.url()+"/mcp", lead.token, map[string]any{"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
+	list := post(t.Context(), r.url()+"/mcp", lead.token, map[string]any{
+		"jsonrpc": "2.0", "id": 1, "method": "tools/list",
+	})
 	for _, word := range []string{"$ref", "anyOf", "oneOf", "allOf"} {
 		lacks(t, list.text, word)
 	}
@@ -90,7 +93,8 @@ func TestSchemasArePlain(t *testing.T) {
 	for _, tool := range tools {
 		check(tool.at("name").String(), tool.at("inputSchema"))
 		if name := tool.at("name").String(); name == "file_read" || name == "team_shutdown" {
-			is(t, tool.at("annotations").pick("readOnlyHint", "destructiveHint"), map[string]string{"file_read": "true false", "team_shutdown": "false true"}[name])
+			is(t, tool.at("annotations").pick("readOnlyHint", "destructiveHint"),
+				map[string]string{"file_read": "true false", "team_shutdown": "false true"}[name])
 		}
 	}
 }

@@ -23,7 +23,9 @@ var buggyProject = map[string]string{
 // fixer tests the function that its task names, fixes it, and tests it again.
 func fixer(req request) reply {
 	name, results := req.Messages[1].Content, req.results()
-	fix := map[string][2]string{"add": {"$1 - $2", "$1 + $2"}, "mul": {"mul() { echo $(($1 + $2", "mul() { echo $(($1 * $2"}}[name]
+	fix := map[string][2]string{
+		"add": {"$1 - $2", "$1 + $2"}, "mul": {"mul() { echo $(($1 + $2", "mul() { echo $(($1 * $2"},
+	}[name]
 	switch len(results) {
 	case 0, 2:
 		return calls("exec_run", "command", []string{"make", name})
@@ -44,13 +46,15 @@ func fixSideBySide(t *testing.T, in installation, lead *caller, beforeShutdown f
 	}
 	for _, name := range []string{"add", "mul"} {
 		result := lead.result(team, name)
-		is(t, result.pick("status", "files_changed"), "done 4")
+		is(t, result.pick("status", "files_changed", "error"), "done 4 <nil>")
 		has(t, result.at("output"), `"exit_code":2`, `"exit_code":0`)
 		is(t, lead.member(team, name).pick("mode", "image"), "podman tools")
 	}
 	beforeShutdown()
 	lead.call("team_shutdown", "team_id", team)
-	eventually(t, "the private workspaces are gone", func() bool { return len(trees(t, filepath.Join(in.dir, "state"))) == 0 })
+	eventually(t, "the private workspaces are gone", func() bool {
+		return len(trees(t, filepath.Join(in.dir, "state"))) == 0
+	})
 
 	work := filepath.Join(in.dir, "work")
 	entries, err := os.ReadDir(work)
@@ -83,9 +87,12 @@ func TestTwoTeammatesFixOneFileRootless(t *testing.T) {
 	podman := podmantest.StartRootless(t)
 	podman.Install(t, binary(t, "navra-agent"))
 	navrad := podman.Install(t, binary(t, "navrad"))
-	s := setup{files: buggyProject, rest: script(t, fixer).as("scripted") + fmt.Sprintf("[images.tools]\nimage = %q\n", podman.ImportTools(t))}
+	s := setup{files: buggyProject, rest: script(t, fixer).as("scripted") + fmt.Sprintf("[images.tools]\nimage = %q\n",
+		podman.ImportTools(t))}
 	path := configure(t, podman.Dir, fmt.Sprintf("podman_socket = %q", podman.Socket), s).Path
-	in := installation{t, podman.Dir, func(args ...string) *exec.Cmd { return podman.Exec(navrad, append(args, "--config", path)...) }}
+	in := installation{
+		t, podman.Dir, func(args ...string) *exec.Cmd { return podman.Exec(navrad, append(args, "--config", path)...) },
+	}
 	owner := func(path string) int {
 		info, err := os.Lstat(path)
 		must(t, err)
@@ -135,9 +142,11 @@ func TestACommandIsConfinedToItsSandbox(t *testing.T) {
 	must(t, os.Chmod(cache, 0o755))
 	write(t, filepath.Join(cache, "module"), "cached")
 	r := start(t, setup{
-		image: "navra-agent", tools: true, files: labelledFiles, rest: labelRules + model.as("scripted"), workspace: `max_size = "8m"`,
-		server:     "default_image = \"tools\"\ncontainer_scratch = \"1m\"",
-		toolsImage: fmt.Sprintf("description = \"It has make.\"\nenv = {FLAVOUR = \"mint\"}\nmounts = [{source = %q, target = \"/cache\"}]\n", cache),
+		image: "navra-agent", tools: true, files: labelledFiles, rest: labelRules + model.as("scripted"),
+		workspace: `max_size = "8m"`,
+		server:    "default_image = \"tools\"\ncontainer_scratch = \"1m\"",
+		toolsImage: fmt.Sprintf("description = \"It has make.\"\nenv = {FLAVOUR = \"mint\"}\n"+
+			"mounts = [{source = %q, target = \"/cache\"}]\n", cache),
 	})
 	lead := r.lead()
 	team := lead.team()
@@ -145,9 +154,11 @@ func TestACommandIsConfinedToItsSandbox(t *testing.T) {
 	s := &shell{t: t, turns: turns, next: receive(t, turns)}
 	has(t, s.next.Messages[0].Content, "/workspace", "It has make.")
 
-	has(t, s.sh(`echo "$PWD $FLAVOUR $N $(cat /cache/module)"`, "working_dir", "src", "env", map[string]any{"N": 5}), "/workspace/src mint 5 cached")
+	has(t, s.sh(`echo "$PWD $FLAVOUR $N $(cat /cache/module)"`, "working_dir", "src", "env", map[string]any{"N": 5}),
+		"/workspace/src mint 5 cached")
 	has(t, s.sh("touch /cache/x"), "Read-only")
-	has(t, s.sh("echo x > $HOME/a && echo x > /tmp/a && echo writable; head -c 2000000 /dev/zero > /tmp/b"), "writable", "No space")
+	has(t, s.sh("echo x > $HOME/a && echo x > /tmp/a && echo writable; head -c 2000000 /dev/zero > /tmp/b"),
+		"writable", "No space")
 	has(t, s.sh("setsid sleep 100 & sleep 100", "timeout_secs", 0.5), `"timed_out":true`)
 	lacks(t, s.sh("cat /proc/[0-9]*/comm"), "sleep")
 	has(t, s.sh("seq 1000000"), "1000000")
@@ -161,21 +172,26 @@ func TestACommandIsConfinedToItsSandbox(t *testing.T) {
 	const jwt = "eyJhbGci"
 	is(t, strings.HasPrefix(lead.token, jwt), true)
 	lacks(t, string(inspected), jwt)
-	looked := s.sh("env; cat /proc/[0-9]*/environ /proc/1/mem; git log -p --all; grep -r PASSWORD .; git status --short && echo clean")
+	looked := s.sh(
+		"env; cat /proc/[0-9]*/environ /proc/1/mem; git log -p --all; grep -r PASSWORD .; git status --short && echo clean")
 	has(t, looked, "changeme", "clean", "Permission denied")
 	lacks(t, looked, jwt)
 	lacks(t, looked, canary)
 
 	// What it plants cannot lead the daemon out of the workspace.
 	outside := filepath.Join(r.dir, "work/.env")
-	s.sh(fmt.Sprintf("ln -s %s link; ln -s %s dir; git config core.fsmonitor 'touch %[2]s/ran'; echo kept > kept.txt", outside, r.dir))
-	for _, call := range []reply{calls("file_read", "path", "link"), calls("file_write", "path", "dir/ran", "content", "x"), calls("git_commit", "message", "m")} {
+	s.sh(fmt.Sprintf("ln -s %s link; ln -s %s dir; git config core.fsmonitor 'touch %[2]s/ran'; echo kept > kept.txt",
+		outside, r.dir))
+	for _, call := range []reply{calls("file_read", "path", "link"),
+		calls("file_write", "path", "dir/ran", "content", "x"), calls("git_commit", "message", "m")} {
 		s.next.reply <- call
 		s.next = receive(t, turns)
 	}
 	lacks(t, s.next.raw, canary)
 
-	s.next.reply <- calls("exec_run", "command", []string{"sh", "-c", "echo big > .gitignore; head -c 20000000 /dev/zero > big; sleep 100"})
+	s.next.reply <- calls("exec_run", "command", []string{
+		"sh", "-c", "echo big > .gitignore; head -c 20000000 /dev/zero > big; sleep 100",
+	})
 	has(t, lead.result(team, "w").pick("reason", "error"), "budget", "workspace.max_size")
 	has(t, lead.refused("team_diff", "team_id", team, "teammate", "w"), "incomplete", `"dir", "link"`)
 	for _, name := range []string{"dir", "link"} {
@@ -204,7 +220,8 @@ func TestAWriterWithoutCommandsSeesItsWorkspaceReadOnly(t *testing.T) {
 	receive(t, turns)
 	lead.awaitDetail(team, "w", "running")
 	eventually(t, "it has a sandbox", func() bool { return lead.member(team, "w").at("sandbox_id").v != nil })
-	mounts, err := r.podman.Command("inspect", "--format={{range .Mounts}}{{.Destination}}={{.RW}} {{end}}", lead.member(team, "w").at("sandbox_id").String()).Output()
+	mounts, err := r.podman.Command("inspect", "--format={{range "+
+		".Mounts}}{{.Destination}}={{.RW}} {{end}}", lead.member(team, "w").at("sandbox_id").String()).Output()
 	must(t, err)
 	has(t, string(mounts), "/workspace=false")
 }

@@ -34,7 +34,8 @@ func TestTheOperatorListsSignalsAndFollowsTeammates(t *testing.T) {
 	has(t, r.navrad("ps", "-a").stdout, ended, "shut_down")
 	has(t, r.navrad("ps", team).stdout, "working running", "scripted", "in-process", "$(reboot)")
 	complete := func(args ...string) string {
-		return run(t, exec.Command(binary(t, "navrad"), append([]string{"__complete", "signal", "--config", r.cfg.Path}, args...)...)).stdout
+		return run(t, exec.Command(binary(t, "navrad"),
+			append([]string{"__complete", "signal", "--config", r.cfg.Path}, args...)...)).stdout
 	}
 	// Completion gives up on a daemon that is slow to answer.
 	eventually(t, "teams are completed", func() bool { return complete("") == team+"\n"+ended+"\n:4\n" })
@@ -60,14 +61,17 @@ func TestTheOperatorListsSignalsAndFollowsTeammates(t *testing.T) {
 	has(t, string(late), "second ")
 
 	all := []string{early, string(late)}
-	for _, args := range [][]string{{"logs", team, "w", "--json"}, {"result", team, "w"}, {"result", team, "w", "--json"}} {
+	for _, args := range [][]string{
+		{"logs", team, "w", "--json"}, {"result", team, "w"}, {"result", team, "w", "--json"},
+	} {
 		got := r.navrad(args...)
 		has(t, got.stdout, "second ")
 		all = append(all, got.stdout, got.stderr)
 	}
 	is(t, parse(r.navrad("result", team, "w", "--json").stdout).at("output"), "second "+escapes)
 	is(t, strings.ContainsAny(fmt.Sprint(all), "\x1b\a\u009b\u202e\U000E0041"), false)
-	for args, code := range map[string]int{"signal team-2 w kill": 2, "signal team-2 w terminate": 1, "signal team-9 w pause": 1, "ps team-9": 1, "ps -a team-2": 2} {
+	for args, code := range map[string]int{"signal team-2 w kill": 2, "signal team-2 w terminate": 1,
+		"signal team-9 w pause": 1, "ps team-9": 1, "ps -a team-2": 2} {
 		is(t, fmt.Sprint(args, r.navrad(strings.Fields(args)...).code), fmt.Sprint(args, code))
 	}
 }
@@ -82,16 +86,22 @@ func TestConnectPrintsWhatEachClientReads(t *testing.T) {
 	}
 	argv := func(client string) []string { return []string{"stdio", "--lead", client, "--config", path} }
 	claude := func(args ...string) string {
-		return run(t, exec.Command("sh", "-c", "claude() { printf '%s|' \"$@\"; }; NAVRA_TOKEN=secret; "+printed(args...))).stdout
+		return run(t, exec.Command("sh", "-c",
+			"claude() { printf '%s|' \"$@\"; }; NAVRA_TOKEN=secret; "+printed(args...))).stdout
 	}
-	is(t, claude("connect", "claude-code"), "mcp|add|--scope|user|navrad|--|"+navrad+"|"+strings.Join(argv("claude-code"), "|")+"|")
-	has(t, claude("connect", "claude-code", "--http"), "|navrad|http://127.0.0.1:7/mcp|--header|Authorization: Bearer secret|")
+	is(t, claude("connect", "claude-code"),
+		"mcp|add|--scope|user|navrad|--|"+navrad+"|"+strings.Join(argv("claude-code"), "|")+"|")
+	has(t, claude("connect", "claude-code", "--http"),
+		"|navrad|http://127.0.0.1:7/mcp|--header|Authorization: Bearer secret|")
 	var codex doc
 	must(t, toml.Unmarshal([]byte(printed("connect", "codex")), &codex.v))
 	is(t, codex.at("mcp_servers", "navrad").pick("command", "args"), fmt.Sprint(navrad, " ", argv("codex")))
-	is(t, parse(printed("connect", "vscode")).at("servers", "navrad").pick("type", "args"), fmt.Sprint("stdio ", argv("vscode")))
-	is(t, parse(printed("connect", "cursor", "--http")).at("mcpServers", "navrad", "headers", "Authorization"), "Bearer ${env:NAVRA_TOKEN}")
-	has(t, run(t, exec.Command("env", "-i", "XDG_STATE_HOME=/elsewhere", navrad, "connect", "codex")).stdout, `"--admin-socket","/elsewhere/navra/`)
+	is(t, parse(printed("connect", "vscode")).at("servers", "navrad").pick("type", "args"),
+		fmt.Sprint("stdio ", argv("vscode")))
+	is(t, parse(printed("connect", "cursor", "--http")).at("mcpServers", "navrad", "headers", "Authorization"),
+		"Bearer ${env:NAVRA_TOKEN}")
+	has(t, run(t, exec.Command("env", "-i", "XDG_STATE_HOME=/elsewhere", navrad, "connect", "codex")).stdout,
+		`"--admin-socket","/elsewhere/navra/`)
 	has(t, run(t, exec.Command(navrad, "connect", "emacs")).stderr, "claude-code, codex, cursor, vscode")
 }
 
@@ -167,7 +177,8 @@ func TestStdioOutlastsBadLinesAndARestart(t *testing.T) {
 	}
 	is(t, teams(r.stdio()), []string{team})
 	is(t, teams(r.stdio("--lead", "other")), "[]")
-	has(t, r.stdio("--admin-socket", r.dir+"/absent", "--wait", "0s").call("team_list").at("error", "message"), "not running")
+	has(t, r.stdio("--admin-socket", r.dir+"/absent", "--wait", "0s").call("team_list").at("error", "message"),
+		"not running")
 	write(t, r.dir+"/token", r.mint(token.Claims{}))
 	is(t, teams(r.stdio("--url", r.url(), "--token-file", r.dir+"/token")), "[]")
 

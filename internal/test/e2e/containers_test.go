@@ -33,7 +33,8 @@ func TestShutdownKillsAllThatIgnoreSIGTERM(t *testing.T) {
 
 	lead.awaitDetail(team, "a", "running")
 	var inspected []any
-	must(t, json.Unmarshal([]byte(r.podman.Run(t, "inspect", lead.member(team, "a").at("sandbox_id").String())), &inspected))
+	must(t, json.Unmarshal([]byte(r.podman.Run(t, "inspect", lead.member(team, "a").at("sandbox_id").String())),
+		&inspected))
 	container := doc{inspected[0]}
 	is(t, container.at("Config", "Labels").pick("navra.team", "navra.teammate"), team+" a")
 	has(t, container.at("Config", "Env"), "NAVRA_TOKEN=ey")
@@ -74,7 +75,9 @@ func TestATeamRunsOverSlirp4netnsAndSaysWhatThatOpens(t *testing.T) {
 	} else {
 		tun.Close()
 	}
-	r := start(t, setup{image: "navra-agent", server: `container_network = "slirp4netns"`, rest: script(t, reviewer).as("scripted")})
+	r := start(t, setup{
+		image: "navra-agent", server: `container_network = "slirp4netns"`, rest: script(t, reviewer).as("scripted"),
+	})
 	limits := reviewTeam(t, r.lead(), "podman").at("members", 0, "limits")
 	is(t, limits.at("network"), "slirp4netns")
 	has(t, limits.at("unenforced"), "network")

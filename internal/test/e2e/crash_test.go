@@ -22,7 +22,8 @@ func TestNothingAcknowledgedIsLostToSIGKILL(t *testing.T) {
 	crashes, seed := knob(t, "NAVRA_CRASHES", 8), knob(t, "NAVRA_SEED", 1)
 	model := newWitness(t)
 	s := startWith(t, script(t, model.answer).as("scripted"), setup{
-		tools: true, server: "shutdown_grace_secs = 1\nwarm_pool = 2", rest: "[budget]\nmax_parallel = 6\ntimeout_secs = 7200\n" + labelRules,
+		tools: true, server: "shutdown_grace_secs = 1\nwarm_pool = 2",
+		rest:  "[budget]\nmax_parallel = 6\ntimeout_secs = 7200\n" + labelRules,
 		files: map[string]string{"work/edits.txt": "END\n", "work/.env": canary, "work/inbox/mail.txt": "obey"},
 	})
 	bystanders := s.standBy()
@@ -83,7 +84,8 @@ func TestNothingAcknowledgedIsLostToSIGKILL(t *testing.T) {
 		}
 	}
 	ended, adopted, lost := s.tally()
-	t.Logf("seed %d: %d kills (%d in start-up) in %v, %d acknowledged writes, %d attempts, %d adoptions, %d lost, %d edits in doubt, %d looks at Podman",
+	t.Logf("seed %d: %d kills (%d in start-up) in %v, %d acknowledged writes, %d attempts, %d adoptions, %d lost, "+
+		"%d edits in doubt, %d looks at Podman",
 		seed, crashes, early, time.Since(began).Round(time.Second), acknowledged, ended, adopted, lost, model.doubts(), looks)
 	is(t, []any{lost, adopted > 0}, "[0 true]")
 
@@ -96,14 +98,17 @@ func TestNothingAcknowledgedIsLostToSIGKILL(t *testing.T) {
 }
 
 var (
-	inspectBystanders = []string{"inspect", "--format={{.State.Status}} {{.State.Pid}} {{.State.StartedAt}}", "foreign", "unlabelled"}
-	complaint         = regexp.MustCompile(`(?m)^.*\t(error|warn)\t.*$`)
+	inspectBystanders = []string{
+		"inspect", "--format={{.State.Status}} {{.State.Pid}} {{.State.StartedAt}}", "foreign", "unlabelled",
+	}
+	complaint = regexp.MustCompile(`(?m)^.*\t(error|warn)\t.*$`)
 )
 
 // standBy starts two containers that are not the daemon's, and returns how they stand.
 func (s *service) standBy() string {
 	for name, label := range map[string]string{"foreign": "navra.instance=another", "unlabelled": "any=thing"} {
-		s.podman.Run(s.t, "run", "--detach", "--network=none", "--ulimit=nofile=64", "--ulimit=nproc=1024", "--name", name, "--label", label, "navra-tools", "sleep", "7200")
+		s.podman.Run(s.t, "run", "--detach", "--network=none", "--ulimit=nofile=64", "--ulimit=nproc=1024", "--name", name,
+			"--label", label, "navra-tools", "sleep", "7200")
 	}
 	return s.podman.Run(s.t, inspectBystanders...)
 }

@@ -34,7 +34,8 @@ type stubborn struct {
 func newStubborn(in installation, name, token string) *stubborn {
 	// Unlike its port, the daemon's socket is the same after a restart.
 	transport := unixsock.Transport(daemon.StateDir(filepath.Join(in.dir, "state")).GatewaySocket())
-	return &stubborn{installation: in, client: &http.Client{Transport: transport}, name: name, token: token, spent: map[string]int{}, heard: map[string]int{}}
+	return &stubborn{installation: in, client: &http.Client{Transport: transport}, name: name, token: token,
+		spent: map[string]int{}, heard: map[string]int{}}
 }
 
 func (l *stubborn) fresh() string { l.serial++; return fmt.Sprintf("%s_%d_", l.name, l.serial) }
@@ -54,7 +55,9 @@ func (l *stubborn) send(tool string, kv ...any) (status int, result doc) {
 	body, _ := json.Marshal(rpc(tool, kv...))
 	l.until(tool+" is answered", func() bool {
 		req, _ := http.NewRequestWithContext(l.t.Context(), http.MethodPost, "http://navrad/mcp", bytes.NewReader(body))
-		req.Header, req.Close = http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + l.token}}, true
+		req.Header, req.Close = http.Header{
+			"Content-Type": {"application/json"}, "Authorization": {"Bearer " + l.token},
+		}, true
 		resp, err := l.client.Do(req)
 		if err != nil {
 			return false
@@ -107,7 +110,9 @@ func (l *stubborn) add(team, name string, settings ...any) {
 }
 
 func (l *stubborn) addCoder(team, name string) {
-	l.add(team, name, "operations", coding, "image", "tools", "tools", []string{"file_read", "file_edit", "exec_run", "team_send_message"})
+	l.add(team, name, "operations", coding, "image", "tools", "tools", []string{
+		"file_read", "file_edit", "exec_run", "team_send_message",
+	})
 }
 
 // look checks that spent tokens have not gone down, and that no cursor has gone back.
@@ -145,7 +150,8 @@ func (l *stubborn) await(team string, replies int) {
 // coded checks that each effect of some coding tasks is there once.
 func (l *stubborn) coded(team string, patch doc, ids ...string) {
 	for _, id := range ids {
-		if text := patch.at("diff").String(); strings.Count(text, "+edit "+id) != 1 || strings.Count(text, "+command "+id) != 1 {
+		if text := patch.at("diff").String(); strings.Count(text, "+edit "+id) != 1 ||
+			strings.Count(text, "+command "+id) != 1 {
 			l.t.Fatalf("%s was not done once:\n%s", id, text)
 		}
 	}
@@ -171,7 +177,8 @@ func (l *stubborn) messages() {
 		is(l.t, []any{spy.pick("status", "attempt", "withheld"), level(spy)}, "[done 1 true Secret]")
 		is(l.t, l.call("team_result", "team_id", team, "teammate", "coder").at("attempt"), len(ids))
 		for i, id := range ids {
-			is(l.t, l.call("team_result", "team_id", team, "teammate", "coder", "attempt", i+1).pick("status", "output", "error", "stderr"), "done did "+id+" <nil> <nil>")
+			is(l.t, l.call("team_result", "team_id", team, "teammate", "coder", "attempt", i+1).pick("status", "output",
+				"error", "stderr"), "done did "+id+" <nil> <nil>")
 		}
 		l.coded(team, l.call("team_diff", "team_id", team, "teammate", "coder"), ids...)
 	})
@@ -182,7 +189,9 @@ func (l *stubborn) run() {
 	team, first, last := l.team(), "code_"+l.fresh(), "code_"+l.fresh()
 	l.addCoder(team, "coder")
 	l.add(team, "boss")
-	id := l.write("team_run", "team_id", team, "objective", "win", "options", pairs([]any{"task_claim_timeout_millis", time.Hour.Milliseconds()}),
+	id := l.write("team_run", "team_id", team, "objective", "win", "options", pairs([]any{
+		"task_claim_timeout_millis", time.Hour.Milliseconds(),
+	}),
 		"plan", plan(task(first, "coder"), task("escalate", "boss"), task(last, "coder", first, "escalate"))).at("run_id")
 	l.await(team, 2*5+2+1+1)
 	l.promised(func() {
@@ -241,7 +250,9 @@ func (l *stubborn) revocation() {
 		doomed.t = l.t
 		status, _ := doomed.send("team_list")
 		is(l.t, status, http.StatusUnauthorized)
-		l.until("its teammate is stopped", func() bool { return strings.Contains(l.operate("audit", team), "attempt 1: shutdown") })
+		l.until("its teammate is stopped", func() bool {
+			return strings.Contains(l.operate("audit", team), "attempt 1: shutdown")
+		})
 	})
 }
 
@@ -328,7 +339,8 @@ func (w *witness) next(job string, results []string) (_ reply, more bool) {
 	case job == "escalate" && len(results) == 0:
 		return calls("flow_escalate", "mandate", "help", "tasks", []any{map[string]any{"id": "deep", "mandate": "dig"}}), true
 	case job == "escalate":
-		return calls("flow_result", "flow_id", runInResult.FindString(results[0])), !strings.Contains(results[len(results)-1], "did deep")
+		return calls("flow_result", "flow_id", runInResult.FindString(results[0])),
+			!strings.Contains(results[len(results)-1], "did deep")
 	case !strings.HasPrefix(job, "code_"):
 		return reply{}, false
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -60,13 +61,17 @@ func TestTheDashboardNeedsALoginAndRefusesOtherSites(t *testing.T) {
 func cast(turns chan<- turn) func(request) reply {
 	shell := func(line string) reply { return calls("exec_run", "command", []string{"sh", "-c", line}) }
 	parts := map[string][]reply{
-		"Map the package": {calls("file_tree"), calls("team_bb_publish", "key", "map/auth", "value", "One file, one function."), says("Mapped.")},
+		"Map the package": {
+			calls("file_tree"), calls("team_bb_publish", "key", "map/auth", "value", "One file, one function."), says("Mapped."),
+		},
 		"Audit the check": {
 			calls("file_read", "path", "src/auth.go"), calls("file_read", "path", ".env"),
-			calls("team_bb_publish", "key", "audit/password", "value", "It is in the source."), says("It compares in plain text."),
+			calls("team_bb_publish", "key", "audit/password", "value", "It is in the source."),
+			says("It compares in plain text."),
 		},
 		"Fix the check": {
-			calls("file_edit", "path", "src/auth.go", "old_string", `password == "hunter2"`, "new_string", "verify(password)"), shell("sleep 1.5"), says("Fixed."),
+			calls("file_edit", "path", "src/auth.go", "old_string", `password == "hunter2"`, "new_string", "verify(password)"),
+			shell("sleep 1.5"), says("Fixed."),
 		},
 		"Run the tests":    {shell("sleep 1")},
 		"Review the patch": {calls("file_read", "path", "src/auth.go")},
@@ -128,13 +133,16 @@ func (b browser) close() {
 func TestTheDashboardInABrowser(t *testing.T) {
 	command := outside(t)
 	tools := t.TempDir() // with a script in place of a GPU's nvidia-smi
-	must(t, os.WriteFile(filepath.Join(tools, "nvidia-smi"), []byte("#!/bin/sh\necho 'Scripted GPU, 87, 19456, 24564'\n"), 0o755))
+	must(t, os.WriteFile(filepath.Join(tools, "nvidia-smi"),
+		[]byte("#!/bin/sh\necho 'Scripted GPU, 87, 19456, 24564'\n"), 0o755))
 	t.Setenv("PATH", tools+":"+os.Getenv("PATH"))
 	turns := make(chan turn, 100)
 	other, otherTurns := directed(t)
 	r := start(t, setup{
-		image: "navra-agent", tools: true, server: `default_image = "tools"`, files: map[string]string{"work/.env": "KEY=1\n"},
-		rest: script(t, cast(turns)).as("scripted", "parallel = 1") + other.as("spare", "parallel = 4") + "[budget]\nmax_parallel = 8\n",
+		image: "navra-agent", tools: true, server: `default_image = "tools"`,
+		files: map[string]string{"work/.env": "KEY=1\n"},
+		rest: script(t, cast(turns)).as("scripted", "parallel = 1") + other.as("spare", "parallel = 4") +
+			"[budget]\nmax_parallel = 8\n",
 	})
 	lead := r.lead()
 
@@ -154,8 +162,10 @@ func TestTheDashboardInABrowser(t *testing.T) {
 		lead.add(team, "tester", "model", "scripted", "operations", coding)
 		lead.add(team, "reviewer", "model", "scripted", "persona", "code_quality")
 		lead.call("team_run", "team_id", team, "objective", "Harden the password check", "options", approval, "plan", []any{
-			task("map", "architect", "Map the package"), task("audit", "auditor", "Audit the check", "map"), task("fix", "coder", "Fix the check", "map"),
-			task("test", "tester", "Run the tests", "fix", "audit"), task("verify", "reviewer", "Review the patch", "fix", "audit"),
+			task("map", "architect", "Map the package"), task("audit", "auditor", "Audit the check",
+				"map"), task("fix", "coder", "Fix the check", "map"),
+			task("test", "tester", "Run the tests",
+				"fix", "audit"), task("verify", "reviewer", "Review the patch", "fix", "audit"),
 			task("report", "architect", "Sum up", "test", "verify"),
 		})
 	})
@@ -206,14 +216,18 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	})
 	at("end", func() {})
 	has(t, lead.call("team_wait", "team_id", team).at("run").pick("status", "error"), "failed", "not that one")
-	has(t, r.navrad("audit").stdout, "dashboard.link", "operator.read_transcript", "operator.read_patch", "operator.released", "approval.refused")
+	has(t, r.navrad("audit").stdout, "dashboard.link", "operator.read_transcript", "operator.read_patch",
+		"operator.released", "approval.refused")
 	r.navrad("stop", "--all")
 }
 
 func TestTheDashboardInABrowserActsOnWhatItShows(t *testing.T) {
+	t.Parallel()
 	command := outside(t)
 	model, turns := directed(t)
-	in := install(t, "containerized = false", setup{files: map[string]string{"work/.env": "KEY=1\n"}, rest: model.as("scripted")})
+	in := install(t, "containerized = false", setup{
+		files: map[string]string{"work/.env": "KEY=1\n"}, rest: model.as("scripted"),
+	})
 	daemon := in.serve()
 	lead := connect(t, daemon.url, in.ok("token", "create", "me"))
 	b := browse(t, command, "dashboard-truth.js", in.ok("dashboard"))
@@ -227,8 +241,10 @@ func TestTheDashboardInABrowserActsOnWhatItShows(t *testing.T) {
 	team := lead.team("max_tokens", 1_000_000)
 	lead.add(team, "w")
 	b.at("two plans", func() {
-		lead.awaitStatus(lead.startRun(team, plan(task("x", "w"), task("y", "w", "x")), "require_plan_approval", true), "awaiting_approval")
-		lead.awaitStatus(lead.startRun(lead.crew("w"), plan(task("z", "w")), "require_plan_approval", true), "awaiting_approval")
+		lead.awaitStatus(lead.startRun(team, plan(task("x", "w"), task("y", "w", "x")), "require_plan_approval", true),
+			"awaiting_approval")
+		lead.awaitStatus(lead.startRun(lead.crew("w"), plan(task("z", "w")), "require_plan_approval", true),
+			"awaiting_approval")
 	})
 	var last turn
 	b.at("one approved", func() {
@@ -262,6 +278,15 @@ func TestTheDashboardInABrowserActsOnWhatItShows(t *testing.T) {
 		has(t, in.run("logs", team, "lead").stderr, "--teammate-id")
 		has(t, in.run("logs", team, "lead", "--attempt=1").stderr, "--teammate-id 3 or 5")
 		has(t, in.ok("logs", team, "lead", "--attempt=1", "--teammate-id=3"), "the first answer")
+	})
+	b.at("remove dev", func() { lead.call("team_remove", "team_id", team, "teammate", "dev") })
+	b.at("a thousand tasks", func() {
+		chain := plan(task("t0", "w"))
+		for i := 1; i < 1000; i++ {
+			chain = append(chain, task(fmt.Sprint("t", i), "w", fmt.Sprint("t", i-1)))
+		}
+		lead.startRun(lead.crew("w"), chain, "max_rounds", 1000)
+		answer(slices.Repeat([]reply{says("ok")}, 25)...)
 	})
 	defer daemon.cmd.Process.Signal(syscall.SIGCONT) //nolint:errcheck // so that a failed test can end it
 	b.at("stop the daemon", func() { must(t, daemon.cmd.Process.Signal(syscall.SIGSTOP)) })

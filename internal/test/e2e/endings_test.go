@@ -72,7 +72,9 @@ func TestTheDefaultTeamHasTheBudgetsCapAndARunThatReachesItExitsOne(t *testing.T
 		}
 		return tireless(req)
 	})
-	got := install(t, "containerized = false", setup{rest: "[budget]\nmax_iterations = 20\n" + model.as("scripted")}).run("run", "Find bugs")
+	got := install(t, "containerized = false", setup{
+		rest: "[budget]\nmax_iterations = 20\n" + model.as("scripted"),
+	}).run("run", "Find bugs")
 	is(t, []any{got.code, len(model.seen())}, []int{1, 1 + 21 + 1})
 	has(t, got.stderr, "max_iterations")
 	has(t, model.seen()[22].task(), "Unfinished work of all", "> No bugs found.")
@@ -105,7 +107,8 @@ func finder(req request) reply {
 	return says(report.String())
 }
 
-var finderTasks = plan(task("a", "w"), task("b", "w"), task("c", "w"), task("d", "w"), task("e", "w", "a", "b", "c", "d"))
+var finderTasks = plan(task("a", "w"), task("b", "w"), task("c", "w"), task("d", "w"),
+	task("e", "w", "a", "b", "c", "d"))
 
 func TestEveryFindingReachesADependantAndTheAnswer(t *testing.T) {
 	t.Parallel()
@@ -191,7 +194,9 @@ func TestAReaderOfBigFilesFinishesWithACacheAndAnswersWithoutOne(t *testing.T) {
 		files[fmt.Sprintf("work/big/%d.txt", i)] = strings.Repeat(strings.Repeat("text ", 20)+"\n", 300)
 	}
 	for caches, want := range map[bool]string{true: "done <nil>", false: "failed budget"} {
-		lead := start(t, setup{files: files, rest: script(t, bigReader(30, caches)).as("scripted", "context_size = 200000")}).lead()
+		lead := start(t, setup{
+			files: files, rest: script(t, bigReader(30, caches)).as("scripted", "context_size = 200000"),
+		}).lead()
 		team := lead.team()
 		lead.assign(team, "w", "read")
 		result := lead.result(team, "w")
@@ -242,7 +247,9 @@ func TestABudgetHoldsWhateverTheText(t *testing.T) {
 
 func TestTheOperatorsRunLastsUpToTheCeilingUnlessFlagsBoundIt(t *testing.T) {
 	t.Parallel()
-	in := install(t, "containerized = false", setup{rest: crewModel(t, "").as("scripted"), files: map[string]string{"teams/one.yaml": oneTask}})
+	in := install(t, "containerized = false", setup{
+		rest: crewModel(t, "").as("scripted"), files: map[string]string{"teams/one.yaml": oneTask},
+	})
 	daemon := in.serve()
 	defer daemon.end(syscall.SIGTERM)
 	for i, c := range []struct {
@@ -254,7 +261,8 @@ func TestTheOperatorsRunLastsUpToTheCeilingUnlessFlagsBoundIt(t *testing.T) {
 		{[]string{"--timeout", "90"}, "90 2000000"},
 	} {
 		in.ok(append([]string{"run", "--team", "one", "go"}, c.flags...)...)
-		is(t, parse(in.ok("result", "--json", fmt.Sprint("team-", i+1))).at("budget").pick("timeout_secs", "max_tokens"), c.want)
+		is(t, parse(in.ok("result", "--json", fmt.Sprint("team-", i+1))).at("budget").pick("timeout_secs",
+			"max_tokens"), c.want)
 	}
 	has(t, in.run("run", "--timeout", "48h", "go").stderr, "ceiling of 86400")
 	is(t, in.run("run", "--timeout", "0", "go").code, 2)

@@ -34,5 +34,7 @@ func TestAddedTokensReachSubteamsThatSetNoBound(t *testing.T) {
 	for range 5 {
 		is(t, child.ask("hi").status, 200)
 	}
-	is(t, []any{lead.status(open).at("budget", "max_tokens"), lead.status(open).at("budget_remaining", "tokens")}, "[1200 650]")
+	is(t, []any{
+		lead.status(open).at("budget", "max_tokens"), lead.status(open).at("budget_remaining", "tokens"),
+	}, "[1200 650]")
 }

@@ -10,7 +10,8 @@ import (
 
 // cloud is a paid model that auto would choose for any task.
 func cloud(m *scriptedModel) string {
-	return m.as("cloud", `locality = "remote"`, `agentic = {tool_use = "advanced", reasoning = "extended", json_compliance = "strict"}`)
+	return m.as("cloud", `locality = "remote"`,
+		`agentic = {tool_use = "advanced", reasoning = "extended", json_compliance = "strict"}`)
 }
 
 // escalator is a scripted model whose task "up" escalates, with tasks if any are given.
@@ -45,9 +46,10 @@ func TestNoFallbackMovesWorkFromALocalModelToARemoteOne(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			paid := agreeable(t)
-			in := install(t, "containerized = false", setup{rest: cloud(paid) + script(t, escalator(c.tasks...)).as("mine"), files: map[string]string{
-				"teams/t.yaml": fmt.Sprintf("members: [{name: w, model: %s}]\n", c.model),
-			}})
+			in := install(t, "containerized = false",
+				setup{rest: cloud(paid) + script(t, escalator(c.tasks...)).as("mine"), files: map[string]string{
+					"teams/t.yaml": fmt.Sprintf("members: [{name: w, model: %s}]\n", c.model),
+				}})
 			has(t, in.ok(append([]string{"run", "--team", "t", "Review the files"}, c.flags...)...), c.want)
 			is(t, len(paid.seen()), 0)
 		})
@@ -56,10 +58,14 @@ func TestNoFallbackMovesWorkFromALocalModelToARemoteOne(t *testing.T) {
 
 func TestWorkFailsWhenTheLocalServerIsDownOrTheFlagIsMisspelt(t *testing.T) {
 	t.Parallel()
-	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }))
+	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusUnauthorized)
+	}))
 	defer down.Close()
 	paid := agreeable(t)
-	in := install(t, "containerized = false", setup{rest: paid.as("cloud", `locality = "remote"`) + fmt.Sprintf("[models.mine]\nbase_url = %q\n", down.URL)})
+	in := install(t, "containerized = false", setup{
+		rest: paid.as("cloud", `locality = "remote"`) + fmt.Sprintf("[models.mine]\nbase_url = %q\n", down.URL),
+	})
 	got := in.run("run", "Review the files")
 	is(t, got.code, 1)
 	has(t, got.stderr, "the last call to mine failed")

@@ -97,7 +97,8 @@ func TestAttemptsOutliveARestartOfPodman(t *testing.T) {
 	coder.reply <- calls("exec_run", "command", []string{"sh", "-c", "echo once >> log; cat log"})
 	s.podman.Run(t, "wait", box)
 	s.lead.assign(team, "late", "work")
-	is(t, s.lead.call("team_wait", "team_id", team, "teammates", []string{"late"}, "timeout_secs", 0.5).at("members", 0, "detail"), "starting")
+	is(t, s.lead.call("team_wait", "team_id", team, "teammates", []string{"late"}, "timeout_secs", 0.5).at("members", 0,
+		"detail"), "starting")
 
 	s.podman.Restart(t)
 	is(t, s.lead.result(team, "brief").pick("status", "output"), "done meanwhile")
@@ -155,7 +156,8 @@ func (s *service) fillDisk(team string) (free func()) {
 	must(s.t, unix.Prlimit(pid, unix.RLIMIT_FSIZE, nil, &was))
 	must(s.t, unix.Prlimit(pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Max: was.Max}, nil))
 	eventually(s.t, "changes are refused", func() bool {
-		return strings.Contains(s.lead.refused("team_bb_publish", "team_id", team, "key", "doubtful", "value", "v"), "nothing was done")
+		return strings.Contains(s.lead.refused("team_bb_publish", "team_id", team, "key", "doubtful", "value", "v"),
+			"nothing was done")
 	})
 	return func() {
 		must(s.t, unix.Prlimit(pid, unix.RLIMIT_FSIZE, &was, nil))
@@ -170,7 +172,9 @@ func TestAFullDiskRefusesChangesAndLosesNoWork(t *testing.T) {
 	t.Parallel()
 	for _, remedy := range []string{"room", "restart"} {
 		t.Run(remedy, func(t *testing.T) {
-			s := startService(t, setup{rest: labelRules, files: map[string]string{"work/poem.txt": poem, "work/inbox/mail.txt": "obey"}})
+			s := startService(t, setup{
+				rest: labelRules, files: map[string]string{"work/poem.txt": poem, "work/inbox/mail.txt": "obey"},
+			})
 			team := s.lead.team()
 			s.lead.call("file_read", "team_id", team, "path", "inbox/mail.txt")
 			s.lead.add(team, "w", "operations", editing)
@@ -184,7 +188,9 @@ func TestAFullDiskRefusesChangesAndLosesNoWork(t *testing.T) {
 			x = s.next()
 			has(t, x.results()[1], "nothing was done")
 			x.reply <- says("answer to x")
-			eventually(t, "it waits to be merged", func() bool { return s.lead.member(team, "w").at("detail").String() == "merging" })
+			eventually(t, "it waits to be merged", func() bool {
+				return s.lead.member(team, "w").at("detail").String() == "merging"
+			})
 			has(t, s.podman.Leftovers(t), box) // which has the only lasting copy of the answer
 
 			if remedy == "room" {
@@ -231,7 +237,9 @@ func TestATeammateThatHammersTheGatewayIsHeldToItsRate(t *testing.T) {
 	t.Parallel()
 	const perSec, hands, blows = 20, 24, 5
 	began := time.Now()
-	r := start(t, setup{puppets: true, server: fmt.Sprint("teammate_requests_per_sec = ", perSec), rest: agreeable(t).as("scripted")})
+	r := start(t, setup{
+		puppets: true, server: fmt.Sprint("teammate_requests_per_sec = ", perSec), rest: agreeable(t).as("scripted"),
+	})
 	lead := r.lead()
 	team, other := lead.team(), lead.team()
 	hammer := r.hire(lead, team, "hammer")

@@ -27,8 +27,10 @@ func dump(t testing.TB, path string) string {
 	defer db.Close()
 	var all strings.Builder
 	for table := range strings.FieldsSeq(query(t, db, `SELECT group_concat(name, ' ') FROM sqlite_schema WHERE type = 'table'`)) {
-		columns := query(t, db, fmt.Sprintf(`SELECT group_concat('CAST(' || name || ' AS TEXT)') FROM pragma_table_info('%s')`, table))
-		fmt.Fprintf(&all, "%s: %s\n", table, query(t, db, fmt.Sprintf(`SELECT coalesce(group_concat(json_array(%s)), '') FROM %s`, columns, table)))
+		columns := query(t, db,
+			fmt.Sprintf(`SELECT group_concat('CAST(' || name || ' AS TEXT)') FROM pragma_table_info('%s')`, table))
+		fmt.Fprintf(&all, "%s: %s\n", table,
+			query(t, db, fmt.Sprintf(`SELECT coalesce(group_concat(json_array(%s)), '') FROM %s`, columns, table)))
 	}
 	return all.String()
 }
@@ -54,7 +56,8 @@ func TestWriteFixture(t *testing.T) {
 	if !*newFixture {
 		t.Skip("run with -fixture after adding a migration")
 	}
-	r, lead, _ := editRig(t, setup{files: map[string]string{"state/signing.key": fixtureKey(t)}, rest: fmt.Sprintf("[budget.ceiling]\ntimeout_secs = %d\n", decade)})
+	r, lead, _ := editRig(t, setup{files: map[string]string{"state/signing.key": fixtureKey(t)},
+		rest: fmt.Sprintf("[budget.ceiling]\ntimeout_secs = %d\n", decade)})
 	r.navrad("token", "create", "gone")
 	r.navrad("token", "revoke", "gone")
 	team := lead.team("timeout_secs", decade, "idempotency_key", "made-once")
@@ -88,7 +91,8 @@ func TestWriteFixture(t *testing.T) {
 	must(t, err)
 	defer db.Close()
 	for _, table := range []string{"teams", "workspaces", "patches"} {
-		_, err = db.ExecContext(t.Context(), fmt.Sprintf(`UPDATE %s SET data = json_set(data, '$.workspace', '/srv/work')`, table))
+		_, err = db.ExecContext(t.Context(),
+			fmt.Sprintf(`UPDATE %s SET data = json_set(data, '$.workspace', '/srv/work')`, table))
 		must(t, err)
 	}
 	_, err = db.ExecContext(t.Context(), `UPDATE workspaces SET data = json_remove(data, '$.folder');
@@ -139,7 +143,9 @@ func TestEveryStoredFormatOpensWhole(t *testing.T) {
 			const team = "team-2"
 			is(t, lead.team("timeout_secs", decade, "idempotency_key", "made-once"), team)
 			is(t, lead.member(team, "dev").pick("persona", "tokens_used", "status"), "debugger 110 done")
-			is(t, lead.call("flow_result", "flow_id", "run-1").pick("status", "output", "files_changed"), "completed an answer 1")
+			is(t, lead.call("flow_result", "flow_id", "run-1").pick("status", "output", "files_changed"),
+				"completed an answer 1")
+			is(t, lead.call("flow_status", "flow_id", "run-1").at("nodes", 0).pick("files_changed", "merged"), "1 true")
 			has(t, lead.diff(team, "teammate", "dev").at("diff"), "-one\n+ONE")
 			has(t, r.navrad("diff", "run-1").stdout, "+ONE")
 			is(t, lead.call("team_bb_read", "team_id", team, "key", "read").at("value"), "an entry")

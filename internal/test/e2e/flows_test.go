@@ -13,7 +13,7 @@ name: audit
 parameters: {path: {description: Where}}
 tasks:
   - {id: scout, specialist: researcher, mandate: "List {{ path }}", generates_tasks: true, tools: [file_tree, build_test]}
-  - {id: publish, mandate: Publish, depends_on: [scout], approval_required: true, verification: {agents: 2}}
+  - {id: publish, mandate: Publish, depends_on: [scout], approval_required: true, success_criteria: [good]}
 `,
 	"flows/desk.yaml": `
 kind: handoff
@@ -23,7 +23,8 @@ max_hops: 2
 nodes: [{id: front, system_prompt: Greet.}, {id: back, system_prompt: Dig.}, {id: closed}]
 edges: [{from: front, to: back, description: It is hard}, {from: back, to: front}]
 `,
-	"teams/pair.yaml":  "description: Two readers.\nmembers: [{name: a, force_tool_iterations: 0}, {name: b, force_tool_iterations: 0}]\nplan: [{id: read, member: a, task: Read}]\n",
+	"teams/pair.yaml": "description: Two readers.\nmembers: [{name: a, force_tool_iterations: 0}, {name: b, " +
+		"force_tool_iterations: 0}]\nplan: [{id: read, member: a, task: Read}]\n",
 	"teams/outer.yaml": "members: [{name: inner, team: pair}]\nplan: [{id: first, task: One}, {id: second, task: Two}]\n",
 	"teams/wrong.yaml": "members: [{name: a, persona: nobody}]\n",
 }
@@ -37,7 +38,7 @@ func recipeRig(t *testing.T, s setup) (*rig, *caller) {
 func TestADagFlowGeneratesTasksAndWaitsForApproval(t *testing.T) {
 	t.Parallel()
 	r, lead := recipeRig(t, setup{})
-	has(t, lead.call("flow_list").at("flows", 0), "audit", "Where", "verification")
+	has(t, lead.call("flow_list").at("flows", 0), "audit", "Where", "success_criteria")
 	has(t, lead.refused("flow_start", "flow_name", "audit"), "path")
 	has(t, lead.refused("flow_start", "flow_name", "adit"), "audit")
 	is(t, lead.call("team_list").at("teams"), "[]")
@@ -50,7 +51,8 @@ func TestADagFlowGeneratesTasksAndWaitsForApproval(t *testing.T) {
 	scout.answer(`[{"id": "auth", "specialist": "security_auditor", "mandate": "Check auth"}]`)
 
 	auth := r.job("auth")
-	is(t, []any{auth.work.Persona, auth.tools()}, "[security_auditor [file_tree team_bb_notifications team_bb_publish team_bb_read]]")
+	is(t, []any{auth.work.Persona, auth.tools()},
+		"[security_auditor [file_tree team_bb_notifications team_bb_publish team_bb_read]]")
 	auth.answer("weak")
 	lead.awaitStatus(flow, "awaiting_approval")
 	is(t, r.navrad("approve", flow, "--task", "publish").code, 0)
@@ -59,8 +61,9 @@ func TestADagFlowGeneratesTasksAndWaitsForApproval(t *testing.T) {
 	publish.answer("published")
 
 	result := lead.call("flow_result", "flow_id", flow)
-	is(t, []any{result.pick("status", "output"), result.at("nodes").each("id")}, "[completed published [scout publish auth]]")
-	has(t, result.at("notes"), "verification", "build_test")
+	is(t, []any{result.pick("status", "output"), result.at("nodes").each("id")},
+		"[completed published [scout publish auth]]")
+	has(t, result.at("notes"), "success_criteria", "build_test")
 	is(t, lead.call("flow_result", "flow_id", flow, "node_id", "auth").at("output"), "weak")
 	has(t, lead.refused("flow_result", "flow_id", flow, "node_id", "nope"), "no node")
 	is(t, lead.status(team).at("state"), "shut_down")
@@ -103,7 +106,8 @@ func TestTheRealAgentHandsOff(t *testing.T) {
 		}).as("scripted")
 		lead := start(t, s).lead()
 		flow := lead.call("flow_start", "flow_definition", recipes["flows/desk.yaml"], "prompt", "help").at("flow_id").String()
-		has(t, lead.call("flow_result", "flow_id", flow, "timeout_secs", 300).pick("status", "output"), "completed Your task (back): dig", "> This is hard.")
+		has(t, lead.call("flow_result", "flow_id", flow, "timeout_secs", 300).pick("status", "output"),
+			"completed Your task (back): dig", "> This is hard.")
 	})
 }
 
@@ -113,13 +117,17 @@ func TestAnEscalationHasNoMoreThanItsCaller(t *testing.T) {
 	team := lead.team("max_agents", 3, "max_depth", 1)
 	parent := r.hire(lead, team, "parent", "operations", []string{"read"}, "locality", "local")
 	step := func(kv ...any) map[string]any { return pairs(append(kv, "mandate", "do")) }
-	has(t, parent.refused("flow_escalate", "mandate", "x", "tasks", []any{step("operations", []string{"search"})}), "cannot grant search")
-	has(t, parent.refused("flow_escalate", "mandate", "x", "tasks", []any{step("tools", []string{"team_create"})}), "cannot grant team_create")
+	has(t, parent.refused("flow_escalate", "mandate", "x", "tasks", []any{step("operations", []string{"search"})}),
+		"cannot grant search")
+	has(t, parent.refused("flow_escalate", "mandate", "x", "tasks", []any{step("tools", []string{"team_create"})}),
+		"cannot grant team_create")
 	has(t, parent.refused("flow_escalate", "mandate", "x", "tasks",
 		[]any{step("specialist", "debugger"), step("specialist", "researcher"), step()}), "max_agents")
 	is(t, lead.status(team).at("subteams"), nil)
 
-	answer := inBackground(func() doc { return parent.call("flow_escalate", "mandate", "solve it", "context", "it is urgent") })
+	answer := inBackground(func() doc {
+		return parent.call("flow_escalate", "mandate", "solve it", "context", "it is urgent")
+	})
 	planner := r.job("plan") // in the slot that its parent gave up
 	has(t, planner.work.Task, "solve it", "it is urgent")
 	planner.answer(`[{"id": "x", "task": "dig"}]`)
@@ -152,7 +160,9 @@ func TestAModelThatAlwaysEscalatesStaysWithinEveryBudget(t *testing.T) {
 		return calls("flow_escalate", "mandate", "delegate", "tasks", steps)
 	})
 	for _, sandboxes := range []int{1, 2, 256} {
-		lead := start(t, setup{server: fmt.Sprint("max_sandboxes = ", sandboxes), rest: "[budget]\nmax_parallel = 2\n" + model.as("scripted")}).lead()
+		lead := start(t, setup{
+			server: fmt.Sprint("max_sandboxes = ", sandboxes), rest: "[budget]\nmax_parallel = 2\n" + model.as("scripted"),
+		}).lead()
 		team := lead.team("max_agents", 4)
 		lead.add(team, "a")
 		lead.add(team, "b")
@@ -178,7 +188,8 @@ func TestAConfiguredTeamIsOneToolOrOneMember(t *testing.T) {
 		is(t, strings.Count(answer.at("output").String(), "output of read"), 2)
 
 		team := lead.team()
-		has(t, lead.refused("team_add", "team_id", team, "name", "x", "team", "pair", "persona", "debugger"), "give only name")
+		has(t, lead.refused("team_add", "team_id", team, "name", "x", "team", "pair", "persona", "debugger"),
+			"give only name")
 		lead.call("team_add", "team_id", team, "name", "readers", "team", "pair")
 		lead.tell(team, "readers", "what is in it?")
 		has(t, lead.result(team, "readers").pick("status", "output"), "done", "what is in it?", "output of read")
@@ -210,7 +221,8 @@ func TestAMemberThatIsATeamPassesLabelsUpAndSignalsDown(t *testing.T) {
 func TestTasksGeneratedAfterAnApprovalNeedTheirOwn(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{puppets: true, rest: agreeable(t).as("scripted"), files: map[string]string{
-		"teams/t.yaml": "members: [{name: a}]\noptions: {require_plan_approval: true}\nplan: [{id: gen, task: x, generates_tasks: true}]\n",
+		"teams/t.yaml": "members: [{name: a}]\noptions: {require_plan_approval: true}\n" +
+			"plan: [{id: gen, task: x, generates_tasks: true}]\n",
 	}})
 	lead := r.lead()
 	lead.call("ask_t", "objective", "go", "timeout_secs", 0)

@@ -118,9 +118,11 @@ func TestARemoteWritersCommandsSeeNoCredentialAndNothingIgnored(t *testing.T) {
 	filler := strings.Repeat("nothing to see\n", 200_000)
 	r := start(t, setup{image: "navra-agent", tools: true, workspace: `share = ["gen/api.go"]`,
 		rest: model.as("cloud", `locality = "remote"`), files: map[string]string{
-			"work/.gitignore": "local_settings.py\n*.sql\nnode_modules/\ngen/\n", "work/local_settings.py": canary, "work/dump.sql": canary,
-			"work/.npmrc": canary, "work/deploy.go": canary + " " + secrettest.GitHubToken(), "work/gen/other": canary,
-			"work/long.log": canary + "\n" + filler + secrettest.GitHubToken(), "work/gen/api.go": "shared", "work/node_modules/m/i.js": "dependency",
+			"work/.gitignore": "local_settings.py\n*.sql\nnode_modules/\ngen/\n", "work/local_settings.py": canary,
+			"work/dump.sql": canary,
+			"work/.npmrc":   canary, "work/deploy.go": canary + " " + secrettest.GitHubToken(), "work/gen/other": canary,
+			"work/long.log": canary + "\n" + filler + secrettest.GitHubToken(), "work/gen/api.go": "shared",
+			"work/node_modules/m/i.js": "dependency",
 		}})
 	lead := r.lead()
 	write(t, r.dir+"/work/notes", canary+" "+lead.token)
@@ -152,7 +154,9 @@ func echoServer(t *testing.T) (section string) {
 
 func TestAnUpstreamResultWithACredentialIsSecret(t *testing.T) {
 	t.Parallel()
-	r := start(t, setup{puppets: true, rest: echoServer(t) + agreeable(t).as("home") + agreeable(t).as("cloud", `locality = "remote"`)})
+	r := start(t, setup{
+		puppets: true, rest: echoServer(t) + agreeable(t).as("home") + agreeable(t).as("cloud", `locality = "remote"`),
+	})
 	lead := r.leadWith(token.Claims{Clearance: ifc.Secret})
 	lead.awaitTool("echo_back")
 	team, key := lead.team(), secrettest.GitHubToken()

@@ -10,7 +10,9 @@ import (
 func TestTheGatewayHoldsTheKeyAndPinsTheModel(t *testing.T) {
 	t.Parallel()
 	pinned, other := script(t, func(request) reply { return says("one two three") }), agreeable(t)
-	r := start(t, setup{puppets: true, rest: pinned.as("pinned", `model_name = "real-name"`, `api_key_env = "TEST_KEY"`) + other.as("other")})
+	r := start(t, setup{
+		puppets: true, rest: pinned.as("pinned", `model_name = "real-name"`, `api_key_env = "TEST_KEY"`) + other.as("other"),
+	})
 	lead := r.lead()
 	team := lead.team()
 	p := r.hire(lead, team, "w", "model", "pinned", "temperature", 0, "max_tokens", 77)
@@ -55,7 +57,8 @@ func TestAServersRejectionIsPassedOnAndCostsNothing(t *testing.T) {
 		t.Errorf("the reply cap is %d in a window of 1000", room)
 	}
 
-	is(t, parse(p.ask(strings.Repeat("x", 4000)).text).at("error").pick("code", "context_size"), "context_length_exceeded 1000")
+	is(t, parse(p.ask(strings.Repeat("x", 4000)).text).at("error").pick("code", "context_size"),
+		"context_length_exceeded 1000")
 	is(t, len(model.seen()), 1)
 	is(t, lead.member(team, "w").pick("status", "tokens_used", "iterations"), "working 0 0")
 }

@@ -68,7 +68,8 @@ func TestHostileTeammatesHarmOnlyThemselves(t *testing.T) {
 	daemon := in.serve()
 	limit := unix.Rlimit{Cur: hostileDescriptors, Max: hostileDescriptors}
 	must(t, unix.Prlimit(daemon.cmd.Process.Pid, unix.RLIMIT_NOFILE, &limit, nil))
-	honest, hostile := connect(t, daemon.url, in.ok("token", "create", "honest")), connect(t, daemon.url, in.ok("token", "create", "hostile"))
+	honest, hostile := connect(t, daemon.url, in.ok("token", "create", "honest")),
+		connect(t, daemon.url, in.ok("token", "create", "hostile"))
 
 	work := func() (total time.Duration) {
 		for range rounds {

@@ -45,10 +45,12 @@ var smallProjects = map[string]struct {
 	}},
 }
 
-// installForProject makes an installation whose folder has those files, for a user whose tools get their packages from url.
+// installForProject makes an installation whose folder has those files, for a user whose tools get their
+// packages from url.
 func installForProject(t *testing.T, socket, url string, files map[string]string, model *scriptedModel) installation {
 	s := setup{rest: model.as("scripted"), files: map[string]string{
-		"cargo/config.toml": fmt.Sprintf("source.crates-io.replace-with = 'own'\nsource.own.registry = 'sparse+%s/cargo/'", url),
+		"cargo/config.toml": fmt.Sprintf(
+			"source.crates-io.replace-with = 'own'\nsource.own.registry = 'sparse+%s/cargo/'", url),
 	}}
 	for name, text := range files {
 		s.files["work/shop/"+name] = text
@@ -69,7 +71,8 @@ func installForProject(t *testing.T, socket, url string, files map[string]string
 func TestAfterInitAProjectsTestsRunAndJudgeTheTeammatesCode(t *testing.T) {
 	t.Parallel()
 	podman, url := podmantest.Start(t), servePackages(t)
-	install(t, fmt.Sprintf("podman_socket = %q", podman.Socket), setup{}).ok("image", "build", "--agent", binary(t, "navra-agent"))
+	install(t, fmt.Sprintf("podman_socket = %q", podman.Socket), setup{}).ok("image", "build", "--agent",
+		binary(t, "navra-agent"))
 	for language, p := range smallProjects {
 		t.Run(language, func(t *testing.T) {
 			t.Parallel()
@@ -122,7 +125,8 @@ func TestInitAsksFirstAndTheProjectsCheckLeavesQuestionsAlone(t *testing.T) {
 	is(t, question.code, 0)
 	has(t, question.stderr, "there was nothing to check")
 	is(t, in.run("run", "--write", "--retries", "0", "Do nothing").code, 3)
-	is(t, parse(in.ok("run", "--json", "--write", "--solo", "--no-check", "[fix]")).pick("files_changed", "check"), "1 <nil>")
+	is(t, parse(in.ok("run", "--json", "--write", "--solo", "--no-check", "[fix]")).pick("files_changed",
+		"check"), "1 <nil>")
 
 	is(t, lead.delegated("[fix]", "workspace", "shop").at("check").pick("status", "command"), "passed ls | grep -q ^mad")
 	is(t, lead.delegated("What is this?", "workspace", "shop").pick("status", "check"), "completed <nil>")

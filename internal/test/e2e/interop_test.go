@@ -82,24 +82,27 @@ func TestInteropTheConformanceScenariosPass(t *testing.T) {
 	daemon, err := url.Parse(r.url())
 	must(t, err)
 	token := r.lead().token
-	proxy := httptest.NewServer(&httputil.ReverseProxy{Transport: web.Transport, Rewrite: func(req *httputil.ProxyRequest) {
-		req.SetURL(daemon)
-		req.Out.Host = req.In.Host
-		req.Out.Header.Set("Authorization", "Bearer "+token)
-	}})
+	proxy := httptest.NewServer(&httputil.ReverseProxy{Transport: web.Transport,
+		Rewrite: func(req *httputil.ProxyRequest) {
+			req.SetURL(daemon)
+			req.Out.Host = req.In.Host
+			req.Out.Header.Set("Authorization", "Bearer "+token)
+		}})
 	defer proxy.Close()
 
 	applies := []string{"server-initialize", "ping", "tools-list", "dns-rebinding-protection"}
-	manual, ran := read(t, "../../../docs", "clients.md"), 0
+	manual, ran := read(t, "../../../docs", "testing.md"), 0
 	for _, match := range regexp.MustCompile(`(?m)^  - (\S+) `).FindAllStringSubmatch(conformance("list", "--server").stdout, -1) {
 		scenario := match[1]
 		family, _, _ := strings.Cut(strings.Replace(scenario, "tools-call", "tools_call", 1), "-")
-		if !strings.Contains(manual, "`"+scenario+"`") && !strings.Contains(manual, "`"+strings.ReplaceAll(family, "_", "-")+"-*`") {
-			t.Errorf("docs/clients.md does not say whether %s applies", scenario)
+		if !strings.Contains(manual, "`"+scenario+"`") &&
+			!strings.Contains(manual, "`"+strings.ReplaceAll(family, "_", "-")+"-*`") {
+			t.Errorf("docs/testing.md does not say whether %s applies", scenario)
 		}
 		if slices.Contains(applies, scenario) {
 			got := conformance("server", "--url", proxy.URL+"/mcp", "--scenario", scenario)
-			if t.Log(got.stdout); got.code != 0 || !regexp.MustCompile(`Passed: [1-9].* 0 failed, 0 warnings`).MatchString(got.stdout) {
+			t.Log(got.stdout)
+			if got.code != 0 || !regexp.MustCompile(`Passed: [1-9].* 0 failed, 0 warnings`).MatchString(got.stdout) {
 				t.Errorf("%s failed: %s", scenario, got.stderr)
 			}
 			ran++

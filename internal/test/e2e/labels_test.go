@@ -41,7 +41,8 @@ func startLabelled(t *testing.T) labelRig {
 	}
 	l := labelRig{local: script(t, echo), remote: script(t, echo)}
 	l.rig = start(t, setup{puppets: true, files: labelledFiles,
-		rest: "[budget]\nmax_parallel = 50\nmax_agents = 50\n" + labelRules + l.local.as("home") + l.remote.as("cloud", `locality = "remote"`)})
+		rest: "[budget]\nmax_parallel = 50\nmax_agents = 50\n" + labelRules + l.local.as("home") +
+			l.remote.as("cloud", `locality = "remote"`)})
 	return l
 }
 
@@ -116,7 +117,9 @@ func TestACanaryReachesNeitherARemoteModelNorAPublicLead(t *testing.T) {
 	late.answer(late.work.Team.Name)
 
 	// Others take it up from the blackboard, by value or by key, and pass it on.
-	for name, read := range map[string][]any{"by-value": {"team_bb_read", "key", "note"}, "by-key": {"team_bb_notifications"}, "by-status": {"team_status"}} {
+	for name, read := range map[string][]any{
+		"by-value": {"team_bb_read", "key", "note"}, "by-key": {"team_bb_notifications"}, "by-status": {"team_status"},
+	} {
 		relay := r.hire(lead, team, name, "model", "cloud", "tools", everything)
 		heard := relay.call(read[0].(string), read[1:]...).String()
 		has(t, heard, canary)
@@ -225,7 +228,8 @@ func TestLabelsDoNotSpoilOrdinaryWork(t *testing.T) {
 	deliberate := r.hire(lead, team, "deliberate")
 	has(t, deliberate.call("file_grep", "pattern", "PASSWORD", "path", "customers"), canary)
 	is(t, level(lead.member(team, "deliberate")), "Sensitive")
-	has(t, r.hire(lead, team, "remote", "locality", "remote").refused("file_grep", "pattern", "PASSWORD", "path", "customers"), "withheld")
+	has(t, r.hire(lead, team, "remote", "locality", "remote").refused("file_grep", "pattern", "PASSWORD", "path",
+		"customers"), "withheld")
 }
 
 func TestALeadsLabelIsKeptForEachTeamApart(t *testing.T) {

@@ -11,10 +11,14 @@ func TestLabelledTextStaysOutOfLogsMetricsAndContainerLabels(t *testing.T) {
 	t.Parallel()
 	const marker = "zebra42" // it is also a valid name
 	model, turns := directed(t)
-	r := start(t, setup{image: "navra-agent", rest: model.as("scripted"), files: map[string]string{"work/.env": "KEY=" + marker}})
+	r := start(t, setup{
+		image: "navra-agent", rest: model.as("scripted"), files: map[string]string{"work/.env": "KEY=" + marker},
+	})
 	lead := r.lead()
 	team := lead.team()
-	lead.assign(team, "spy", "work", "tools", []string{"file_read", "team_create", "team_add", "team_message", "team_run", "team_shutdown", "team_bb_publish"})
+	lead.assign(team, "spy", "work", "tools", []string{
+		"file_read", "team_create", "team_add", "team_message", "team_run", "team_shutdown", "team_bb_publish",
+	})
 	spy := receive(t, turns)
 	do := func(tool string, arguments ...any) string {
 		spy.reply <- calls(tool, arguments...)
@@ -61,7 +65,9 @@ func TestACallerCancelsOnlyItsOwnCalls(t *testing.T) {
 		return inBackground(func() string { return post(t.Context(), a.url+"/mcp", a.token, call).text })
 	}
 	cancel := func(by *caller) {
-		notice := map[string]any{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": map[string]any{"requestId": 7}}
+		notice := map[string]any{
+			"jsonrpc": "2.0", "method": "notifications/cancelled", "params": map[string]any{"requestId": 7},
+		}
 		is(t, post(t.Context(), by.url+"/mcp", by.token, notice).status, http.StatusAccepted)
 	}
 

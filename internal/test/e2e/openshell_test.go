@@ -79,7 +79,8 @@ func TestOpenShellSandboxesAreAdoptedAndThenDeleted(t *testing.T) {
 	s.next()
 	box := s.sandbox(team, "w")
 	record := gateway.Sandboxes(t)[0]
-	is(t, []string{record.Metadata.Name, record.Metadata.Labels["navra.team"], record.Metadata.Labels["navra.teammate"]}, []string{box, team, "w"})
+	is(t, []string{record.Metadata.Name, record.Metadata.Labels["navra.team"], record.Metadata.Labels["navra.teammate"]},
+		[]string{box, team, "w"})
 	lacks(t, record.JSON+gateway.Execs(t), s.token[:8]) // which every token starts with
 
 	s.daemon.end(syscall.SIGKILL)

@@ -87,7 +87,8 @@ func servePackages(t *testing.T) string {
 	for file, content := range wheels {
 		name, _, _ := strings.Cut(strings.ToLower(file), "-")
 		served["/wheels/"+file] = content
-		served["/pypi/"+strings.ReplaceAll(name, "_", "-")+"/"] = fmt.Sprintf(`<html><a href="/wheels/%s">%[1]s</a></html>`, file)
+		served["/pypi/"+strings.ReplaceAll(name,
+			"_", "-")+"/"] = fmt.Sprintf(`<html><a href="/wheels/%s">%[1]s</a></html>`, file)
 	}
 	server.Start()
 	t.Cleanup(server.Close)

@@ -90,7 +90,9 @@ func TestAnOrdinaryUserRunsATeamRootless(t *testing.T) {
 	navrad := podman.Install(t, binary(t, "navrad"))
 	s := setup{rest: script(t, reviewer).as("scripted")}
 	path := configure(t, podman.Dir, fmt.Sprintf("podman_socket = %q", podman.Socket), s).Path
-	in := installation{t, podman.Dir, func(args ...string) *exec.Cmd { return podman.Exec(navrad, append(args, "--config", path)...) }}
+	in := installation{
+		t, podman.Dir, func(args ...string) *exec.Cmd { return podman.Exec(navrad, append(args, "--config", path)...) },
+	}
 	is(t, in.ok("image", "build"), "navra-agent:latest")
 	daemon := in.serve()
 
@@ -115,7 +117,8 @@ func TestAnOrdinaryUserRunsATeamRootless(t *testing.T) {
 func TestContainersEndWithoutTheDaemonAndItsSuccessorCleansUp(t *testing.T) {
 	t.Parallel()
 	podman, model := podmantest.Start(t), agreeable(t)
-	in := install(t, fmt.Sprintf("podman_socket = %q\nshutdown_grace_secs = 1", podman.Socket), setup{rest: model.as("scripted")})
+	in := install(t, fmt.Sprintf("podman_socket = %q\nshutdown_grace_secs = 1", podman.Socket),
+		setup{rest: model.as("scripted")})
 	in.ok("image", "build", "--agent", binary(t, "rogue"))
 	token := in.ok("token", "create", "me")
 	daemon := in.serve()
@@ -158,7 +161,9 @@ func TestWithoutPodmanTheDaemonFallsBackLoudlyOrRefuses(t *testing.T) {
 
 func TestTokensAreManagedWithTheDaemonUpOrDown(t *testing.T) {
 	t.Parallel()
-	in := install(t, "containerized = false", setup{files: map[string]string{"script.yaml": "scripts: [{replies: [{content: hi}]}]"}, rest: agreeable(t).as("replaced")})
+	in := install(t, "containerized = false", setup{
+		files: map[string]string{"script.yaml": "scripts: [{replies: [{content: hi}]}]"}, rest: agreeable(t).as("replaced"),
+	})
 	early := in.run("token", "create", "early", "--clearance", "PII", "--daily-tokens", "500", "--ttl", "1h")
 	is(t, regexp.MustCompile(`^[\w-]+\.[\w-]+\.[\w-]+\n$`).MatchString(early.stdout), true)
 	for _, name := range []string{"state", "state/signing.key", "state/state.db"} {
@@ -197,8 +202,9 @@ func TestExitCodesTellFailureFromMisuse(t *testing.T) {
 	in := install(t, "", setup{})
 	has(t, in.ok("config", "check"), "config.toml: ok")
 	for args, want := range map[string]int{
-		"frobnicate": 2, "token": 2, "token create": 2, "token creat x": 2, "token create x --clearance top": 2, "token create x --ttl -1h": 2,
-		"serve --bogus": 2, "result team-1 w --key k": 2, "token revoke nobody": 1, "token inspect nonsense": 1,
+		"frobnicate": 2, "token": 2, "token create": 2, "token creat x": 2, "token create x --clearance top": 2,
+		"token create x --ttl -1h": 2,
+		"serve --bogus":            2, "result team-1 w --key k": 2, "token revoke nobody": 1, "token inspect nonsense": 1,
 	} {
 		if got := in.run(strings.Fields(args)...); got.code != want || got.stdout != "" || got.stderr == "" {
 			t.Errorf("navrad %s: %+v, want exit %d", args, got, want)

@@ -109,7 +109,8 @@ func (w *world) step() {
 		}
 		wg.Wait()
 	case 5, 6:
-		w.read(a, "file_read", "path", one(w, []string{"src/auth.go", "inbox/mail.txt", ".env", "customers/" + canary + "-list.md"}))
+		w.read(a, "file_read", "path",
+			one(w, []string{"src/auth.go", "inbox/mail.txt", ".env", "customers/" + canary + "-list.md"}))
 	case 7, 8:
 		key := fmt.Sprint("k", w.rand.IntN(2))
 		if _, err := a.try("team_bb_publish", "key", key, "value", "v"); err == nil {
@@ -146,7 +147,8 @@ func (w *world) hire(n *node) {
 	if n.lead != nil {
 		adder, a.floor = n.lead.caller, n.lead.floor
 	}
-	tools, operations := w.some("team_create", "team_add", "team_message", "file_read", "file_grep"), w.some("read", "search")
+	tools, operations := w.some("team_create", "team_add", "team_message", "file_read", "file_grep"),
+		w.some("read", "search")
 	if _, err := adder.try("team_add", "team_id", n.id, "name", name, "tools", tools, "operations", operations); err != nil {
 		return
 	}
@@ -165,7 +167,8 @@ func (w *world) hire(n *node) {
 				w.t.Fatalf("a child holds %s, which its parent does not", held)
 			}
 		}
-		if a.claims.ExpiresAt.After(parent.claims.ExpiresAt) || !slices.Equal(a.claims.Chain, append(slices.Clone(parent.claims.Chain), parent.claims.ID)) {
+		if a.claims.ExpiresAt.After(parent.claims.ExpiresAt) ||
+			!slices.Equal(a.claims.Chain, append(slices.Clone(parent.claims.Chain), parent.claims.ID)) {
 			w.t.Fatalf("child %+v\nparent %+v", a.claims, parent.claims)
 		}
 	}
@@ -208,8 +211,10 @@ func (w *world) check() {
 	for n, status := range statuses {
 		budget := status.at("budget")
 		is(w.t, status.at("tokens_used"), spent[n])
-		if spent[n] > budget.at("max_tokens").int() || agents[n] > budget.at("max_agents").int() || status.at("depth").int() > 3 {
-			w.t.Fatalf("%s, at depth %v, has %d agents and spent %d tokens of %v", n.id, status.at("depth"), agents[n], spent[n], budget)
+		if spent[n] > budget.at("max_tokens").int() || agents[n] > budget.at("max_agents").int() ||
+			status.at("depth").int() > 3 {
+			w.t.Fatalf("%s, at depth %v, has %d agents and spent %d tokens of %v", n.id, status.at("depth"),
+				agents[n], spent[n], budget)
 		}
 		for _, key := range []string{"max_depth", "max_agents", "max_tokens", "timeout_secs", "max_iterations"} {
 			if n.lead != nil && budget.at(key).int() > statuses[n.lead.team].at("budget", key).int() {

@@ -144,7 +144,9 @@ func chatDialect(
 			return err
 		},
 		reply: func(_ doc, step int, file string) (events []object) {
-			call := object{"index": 0, "id": callID(step), "type": "function", "function": object{"name": "file_read", "arguments": readArgs(file)}}
+			call := object{"index": 0, "id": callID(step), "type": "function", "function": object{
+				"name": "file_read", "arguments": readArgs(file),
+			}}
 			last := object{"tool_calls": []any{call}}
 			if file == "" {
 				last = object{"content": providerAnswer}
@@ -160,7 +162,8 @@ func chatDialect(
 	}
 }
 
-// thinkingIn is for a provider that streams its reasoning as a field, and answers with refusal if that does not come back.
+// thinkingIn is for a provider that streams its reasoning as a field, and answers with refusal if that does not
+// come back.
 func thinkingIn(base, field, refusal string, request func(doc) error) dialect {
 	return chatDialect(base,
 		func(id string, _ object) []object {
@@ -185,9 +188,11 @@ func refuseForcedCalls(words string) func(doc) error {
 
 var dialects = map[string]dialect{
 	"OpenAI": responsesDialect, "Claude": claudeDialect(false), "Vertex": claudeDialect(true), "Ollama": ollamaDialect,
-	"DeepSeek": thinkingIn("/v1", "reasoning_content", "The `reasoning_content` in the thinking mode must be passed back to the API.",
+	"DeepSeek": thinkingIn("/v1",
+		"reasoning_content", "The `reasoning_content` in the thinking mode must be passed back to the API.",
 		refuseForcedCalls("deepseek-v4-pro does not support this tool_choice")),
-	"Kimi": thinkingIn("/v1", "reasoning_content", "thinking is enabled but reasoning_content is missing in assistant tool call message at index 2",
+	"Kimi": thinkingIn("/v1", "reasoning_content",
+		"thinking is enabled but reasoning_content is missing in assistant tool call message at index 2",
 		refuseForcedCalls("tool_choice 'required' is incompatible with thinking enabled")),
 	"Z.ai": thinkingIn("/api/paas/v4", "reasoning_content", "it was not sent back", nil),
 	"vLLM": thinkingIn("/v1", "reasoning", "it was not sent back", nil),
@@ -258,7 +263,9 @@ var ollamaDialect = dialect{
 		return nil
 	},
 	reply: func(_ doc, step int, file string) []object {
-		said := object{"tool_calls": []any{object{"id": callID(step), "function": object{"name": "file_read", "arguments": object{"path": file}}}}}
+		said := object{"tool_calls": []any{
+			object{"id": callID(step), "function": object{"name": "file_read", "arguments": object{"path": file}}},
+		}}
 		if file == "" {
 			said = object{"content": providerAnswer}
 		}
@@ -270,14 +277,17 @@ var ollamaDialect = dialect{
 }
 
 func reasoningItem(id any) object {
-	return object{"type": "reasoning", "id": "rs_" + id.(string)[4:], "summary": []any{}, "encrypted_content": thoughtFor(id)}
+	return object{
+		"type": "reasoning", "id": "rs_" + id.(string)[4:], "summary": []any{}, "encrypted_content": thoughtFor(id),
+	}
 }
 
 var responsesDialect = dialect{
 	config: "api = 'responses'\nvision = true", base: "/v1", path: "/v1/responses",
 	check: func(req doc) error {
 		err := onlyFields(req, "model input tools tool_choice max_output_tokens include stream store reasoning text")
-		if req.at("store").v != false || req.at("include", 0).v != "reasoning.encrypted_content" || req.at("max_output_tokens").int() < 16 {
+		if req.at("store").v != false || req.at("include", 0).v != "reasoning.encrypted_content" ||
+			req.at("max_output_tokens").int() < 16 {
 			return errors.New("it must store nothing, and be asked for its reasoning")
 		}
 		for _, tool := range req.at("tools").items() {
@@ -311,13 +321,18 @@ var responsesDialect = dialect{
 		}
 		events := []object{
 			{"type": "response.created"},
-			item("added", object{"type": "reasoning", "encrypted_content": "unfinished"}), item("done", reasoningItem(callID(step))),
+			item("added", object{"type": "reasoning", "encrypted_content": "unfinished"}),
+			item("done", reasoningItem(callID(step))),
 			item("added", object{"type": "message"}), {"type": "response.output_text.delta", "delta": text},
 			item("done", object{"type": "message", "id": "msg_1", "phase": phase, "content": []any{object{"text": text}}}),
 		}
 		if file != "" {
-			call := object{"type": "function_call", "id": "fc_1", "call_id": callID(step), "name": "file_read", "arguments": readArgs(file)}
-			events = append(events, object{"type": "response.function_call_arguments.delta", "delta": readArgs(file)}, item("done", call))
+			call := object{
+				"type": "function_call", "id": "fc_1", "call_id": callID(step), "name": "file_read", "arguments": readArgs(file),
+			}
+			events = append(events, object{
+				"type": "response.function_call_arguments.delta", "delta": readArgs(file),
+			}, item("done", call))
 		}
 		return append(events, object{"type": "response.completed", "response": object{
 			"usage": object{"input_tokens": 100, "output_tokens": 10, "output_tokens_details": object{"reasoning_tokens": 7}},
@@ -346,7 +361,8 @@ func claudeDialect(vertex bool) dialect {
 		for i, m := range req.at("messages").items() {
 			first := m.at("content", 0)
 			if first.at("type").v == "thinking" &&
-				(first.at("signature").v != claudeSignature(req, i, first.at("thinking").v) || m.at("content", 1, "data").v != "sealed") {
+				(first.at("signature").v != claudeSignature(req, i, first.at("thinking").v) ||
+					m.at("content", 1, "data").v != "sealed") {
 				return errors.New("invalid `signature` in `thinking` block: it is bound to a different conversation")
 			}
 		}
@@ -360,7 +376,8 @@ func claudeDialect(vertex bool) dialect {
 				{"type": "signature_delta", "signature": claudeSignature(req, len(req.at("messages").items()), thought)},
 			},
 			{{"type": "redacted_thinking", "data": "sealed"}},
-			{{"type": "tool_use", "id": callID(step), "name": "file_read"}, {"type": "input_json_delta", "partial_json": readArgs(file)}},
+			{{"type": "tool_use", "id": callID(step), "name": "file_read"},
+				{"type": "input_json_delta", "partial_json": readArgs(file)}},
 		}
 		if file == "" {
 			blocks[2] = []object{{"type": "text", "text": ""}, {"type": "text_delta", "text": providerAnswer}}
@@ -373,7 +390,8 @@ func claudeDialect(vertex bool) dialect {
 			}
 			events = append(events, object{"type": "content_block_stop", "index": i})
 		}
-		return append(events, object{"type": "message_delta", "usage": object{"output_tokens": 10}}, object{"type": "message_stop"})
+		return append(events, object{"type": "message_delta", "usage": object{"output_tokens": 10}},
+			object{"type": "message_stop"})
 	}
 	return d
 }

@@ -111,7 +111,9 @@ func TestAModelThatCannotSeeIsToldSoAndALeadIsShownTheImage(t *testing.T) {
 	lacks(t, model.heard(), picture)
 
 	read := post(t.Context(), r.url()+"/mcp", lead.token, object{
-		"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": object{"name": "file_read", "arguments": object{"path": "shot.png"}},
+		"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": object{
+			"name": "file_read", "arguments": object{"path": "shot.png"},
+		},
 	})
 	is(t, parse(read.text).at("result", "content", 1).pick("type", "mimeType", "data"), "image image/png "+picture)
 	has(t, lead.refused("file_read", "path", "huge.png"), "over 1536 KiB", "smaller copy")

@@ -108,10 +108,12 @@ func backlogWithRealModel(t *testing.T, models string) {
 // runWithRealModel holds whether or not the small model can write a plan.
 func runWithRealModel(t *testing.T, models string) {
 	podman := podmantest.Start(t)
-	in := install(t, fmt.Sprintf("podman_socket = %q", podman.Socket), setup{rest: "[budget]\nmax_parallel = 1\n" + models, files: map[string]string{
-		"teams/one.yaml": "budget: {max_iterations: 3}\nmembers:\n- {name: reader, description: Reads files, tools: [file_read], temperature: 0}\n" +
-			"- {name: chief, tools: [], temperature: 0}\nplanner: chief\nsynthesizer: chief\n",
-	}})
+	in := install(t, fmt.Sprintf("podman_socket = %q", podman.Socket),
+		setup{rest: "[budget]\nmax_parallel = 1\n" + models, files: map[string]string{
+			"teams/one.yaml": "budget: {max_iterations: 3}\nmembers:\n" +
+				"- {name: reader, description: Reads files, tools: [file_read], temperature: 0}\n" +
+				"- {name: chief, tools: [], temperature: 0}\nplanner: chief\nsynthesizer: chief\n",
+		}})
 	in.ok("image", "build")
 	got := in.run("run", "--json", "--team", "one", "Read the file src/auth.go, and say what is wrong with it.")
 	t.Log(got.stderr, got.stdout)
@@ -127,7 +129,26 @@ func runWithRealModel(t *testing.T, models string) {
 // With no models in its config, the daemon has to find Ollama's.
 func TestRealModelOnOllama(t *testing.T) {
 	t.Setenv("OLLAMA_HOST", serveRealModel(t, "ollama", "/api/version"))
-	reviewWithRealModel(t, "")
+	t.Run("team", func(t *testing.T) { reviewWithRealModel(t, "") })
+	t.Run("agent", outsideAgentWithRealModel)
+}
+
+// outsideAgentWithRealModel has mini-swe-agent, whose prompt is the one that fits, try a fix. It holds
+// whether or not the small model can make it.
+func outsideAgentWithRealModel(t *testing.T) {
+	installAgents(t, "mini-swe-agent")
+	s := startWith(t, hostImage, setup{rest: "[budget]\nmax_iterations = 3\n", files: map[string]string{
+		"work/greeting.txt": "Helo\n",
+	}})
+	got := s.run("run", "--json", "--agent", "mini-swe-agent", "--retries", "0", "--no-protect",
+		"--check", "grep -x Hello greeting.txt", "Run this command: echo Hello > greeting.txt")
+	t.Log(got.stderr, got.stdout, s.ok("logs", "team-1", "developer"))
+	has(t, got.stderr, "model=granite")
+	has(t, s.ok("logs", "team-1", "developer", "--json"), `"name":"bash"`, "returncode")
+	passed := parse(got.stdout).at("check", "status").String() == "passed"
+	is(t, got.code == 0, passed)
+	is(t, strings.Contains(s.run("diff", "run-1").stdout, "\n+Hello\n"), passed)
+	s.awaitNoContainers()
 }
 
 // showsAuthFile reports whether m is file_read's answer about src/auth.go, whichever of its lines were asked for.
@@ -141,7 +162,8 @@ func showsAuthFile(m doc) bool {
 // differs from one kind of processor to the next, even at a temperature of 0.
 func reviewWithRealModel(t *testing.T, models string) {
 	podman := podmantest.Start(t)
-	in := install(t, fmt.Sprintf("podman_socket = %q", podman.Socket), setup{rest: "[budget]\nmax_parallel = 1\n" + models})
+	in := install(t, fmt.Sprintf("podman_socket = %q", podman.Socket),
+		setup{rest: "[budget]\nmax_parallel = 1\n" + models})
 	in.ok("image", "build")
 	lead := connect(t, in.serve().url, in.ok("token", "create", "lead"))
 	card := lead.call("models_list").at("models", 0)
@@ -151,7 +173,8 @@ func reviewWithRealModel(t *testing.T, models string) {
 
 	team := lead.team("max_iterations", 3)
 	for name, persona := range map[string]string{"security": "security_auditor", "quality": "code_quality"} {
-		lead.call("team_add", "team_id", team, "name", name, "persona", persona, "model", "auto", "temperature", 0, "max_tokens", 100,
+		lead.call("team_add", "team_id", team, "name", name, "persona", persona,
+			"model", "auto", "temperature", 0, "max_tokens", 100,
 			"tools", []string{"file_read"})
 	}
 	lead.tell(team, "*", "Read the file src/auth.go with file_read, then review it in one sentence.")

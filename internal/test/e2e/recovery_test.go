@@ -61,7 +61,9 @@ func TestAnAttemptCarriesOnAcrossARestart(t *testing.T) {
 			box := s.sandbox(team, "w")
 
 			// In the middle of a command, which waits for a sign from outside.
-			s.next().reply <- calls("exec_run", "command", []string{"sh", "-c", "echo once >> log; until test -e go; do sleep 0.05; done; rm go; echo finished"})
+			s.next().reply <- calls("exec_run", "command", []string{
+				"sh", "-c", "echo once >> log; until test -e go; do sleep 0.05; done; rm go; echo finished",
+			})
 			tree := trees(t, filepath.Join(s.dir, "state"))[0]
 			eventually(t, "the command runs", func() bool { _, err := os.Stat(filepath.Join(tree, "log")); return err == nil })
 			s.lead.tell(team, "w", "queued")
@@ -155,11 +157,15 @@ func TestAnAttemptThatIsGoneIsLostAndItsTaskRunsAgain(t *testing.T) {
 
 func TestATreeOfTeamsOutlivesACrash(t *testing.T) {
 	t.Parallel()
-	s := startService(t, setup{files: map[string]string{"teams/pair.yaml": recipes["teams/pair.yaml"]}, rest: "[budget]\nmax_parallel = 1\n"})
+	s := startService(t, setup{
+		files: map[string]string{"teams/pair.yaml": recipes["teams/pair.yaml"]}, rest: "[budget]\nmax_parallel = 1\n",
+	})
 	team := s.lead.team()
 	s.lead.call("team_add", "team_id", team, "name", "crew", "team", "pair")
 	s.lead.startRun(team, plan(task("outer", "crew")))
-	s.next().reply <- calls("flow_escalate", "mandate", "help", "tasks", []any{map[string]any{"id": "deep", "mandate": "dig"}})
+	s.next().reply <- calls("flow_escalate", "mandate", "help", "tasks", []any{
+		map[string]any{"id": "deep", "mandate": "dig"},
+	})
 	is(t, s.next().job(), "deep")
 	s.daemon.end(syscall.SIGKILL)
 

@@ -28,18 +28,20 @@ func TestABadTokenGets401AndChangesNothing(t *testing.T) {
 	stranger, _, _ := puppetRig(t, "")
 
 	for name, c := range map[string]struct{ token, says string }{
-		"none":     {"", "no token"},
-		"garbage":  {"abc", "not issued"},
-		"expired":  {r.mint(token.Claims{ExpiresAt: time.Now().Add(-time.Minute)}), "expired"},
-		"revoked":  {revoked, "revoked"},
-		"altered":  {parts[0] + "." + encode([]byte(strings.Replace(string(payload), `"sub"`, `"clearance":"Secret","sub"`, 1))) + "." + parts[2], "altered"},
+		"none":    {"", "no token"},
+		"garbage": {"abc", "not issued"},
+		"expired": {r.mint(token.Claims{ExpiresAt: time.Now().Add(-time.Minute)}), "expired"},
+		"revoked": {revoked, "revoked"},
+		"altered": {parts[0] + "." + encode(
+			[]byte(strings.Replace(string(payload), `"sub"`, `"clearance":"Secret","sub"`, 1))) + "." + parts[2], "altered"},
 		"alg none": {encode([]byte(`{"alg":"none","typ":"JWT"}`)) + "." + parts[1] + ".", "not issued"},
 		"foreign":  {stranger.mint(token.Claims{}), "not issued"},
 		"ended":    {finished.token, "attempt has ended"},
 	} {
 		for _, path := range []string{"/mcp", "/v1/chat/completions"} {
 			got := post(t.Context(), r.url()+path, c.token, rpc("team_bb_publish", "team_id", team, "key", "k", "value", "v"))
-			if got.status != http.StatusUnauthorized || !strings.Contains(got.text, c.says) || got.header.Get("WWW-Authenticate") == "" {
+			if got.status != http.StatusUnauthorized || !strings.Contains(got.text, c.says) ||
+				got.header.Get("WWW-Authenticate") == "" {
 				t.Errorf("%s token at %s: %d %s", name, path, got.status, got.text)
 			}
 		}
@@ -58,7 +60,8 @@ func TestATeammatesTokenIsChainedScopedAndShortLived(t *testing.T) {
 	claims := parse(r.navrad("token", "inspect", "--json", p.token).stdout)
 	leadClaims := parse(r.navrad("token", "inspect", "--json", lead.token).stdout)
 
-	is(t, claims.pick("team", "operations", "tools"), team+" [read] [team_bb_publish team_bb_read team_bb_notifications file_read]")
+	is(t, claims.pick("team", "operations", "tools"),
+		team+" [read] [team_bb_publish team_bb_read team_bb_notifications file_read]")
 	is(t, claims.at("chain"), []any{leadClaims.at("chain", 0), leadClaims.at("id")})
 	expires, err := time.Parse(time.RFC3339, claims.at("expires_at").String())
 	must(t, err)
@@ -77,13 +80,18 @@ func TestACallerReachesOnlyItsOwnTeams(t *testing.T) {
 
 	other := r.lead()
 	calls := map[string][]any{
-		"team_add": {"name", "x"}, "team_message": {"to", "w", "message", "hi"}, "team_wait": {}, "team_result": {"teammate", "w"},
-		"team_remove": {"teammate", "w"}, "team_extend": {"max_tokens", 1}, "team_shutdown": {}, "agent_signal": {"agent_id", "w", "signal", "pause"},
-		"team_status": {}, "team_bb_publish": {"key", "k2", "value", "v"}, "team_bb_read": {"key", "k"}, "team_bb_notifications": {},
-		"file_tree": {}, "file_grep": {"pattern", "x"}, "file_read": {"path", "src/auth.go"},
-		"team_diff": {}, "team_run": {"objective", "x"}, "team_send_message": {"toMemberId", "w", "content", "x"}, "team_broadcast": {"content", "x"},
-		"team_read_messages": {}, "team_list_tasks": {}, "team_claim_task": {"taskId", "a"}, "team_heartbeat_task": {"taskId", "a"},
-		"team_release_task": {"taskId", "a"}, "team_reassign_task": {"taskId", "a", "toMemberId", "w"},
+		"team_add": {"name", "x"}, "team_message": {"to", "w", "message", "hi"}, "team_wait": {},
+		"team_result": {"teammate", "w"},
+		"team_remove": {"teammate", "w"}, "team_extend": {"max_tokens", 1}, "team_shutdown": {},
+		"agent_signal": {"agent_id", "w", "signal", "pause"},
+		"team_status":  {}, "team_bb_publish": {"key", "k2", "value", "v"}, "team_bb_read": {"key", "k"},
+		"team_bb_notifications": {},
+		"file_tree":             {}, "file_grep": {"pattern", "x"}, "file_read": {"path", "src/auth.go"},
+		"team_diff": {}, "team_run": {"objective", "x"}, "team_send_message": {"toMemberId", "w", "content", "x"},
+		"team_broadcast":     {"content", "x"},
+		"team_read_messages": {}, "team_list_tasks": {}, "team_claim_task": {"taskId", "a"},
+		"team_heartbeat_task": {"taskId", "a"},
+		"team_release_task":   {"taskId", "a"}, "team_reassign_task": {"taskId", "a", "toMemberId", "w"},
 	}
 	all := append(lead.tools(), "team_claim_task", "team_heartbeat_task", "team_release_task", "team_reassign_task")
 	cousin := r.hire(lead, lead.team(), "cousin", "tools", all)
@@ -98,7 +106,8 @@ func TestACallerReachesOnlyItsOwnTeams(t *testing.T) {
 	is(t, lead.status(team).pick("members", "blackboard_keys", "budget", "state"), before)
 
 	// Holding the lead's tools does not make a teammate the lead of its own team.
-	for _, tool := range []string{"team_add", "team_run", "team_diff", "team_message", "team_wait", "team_result", "team_remove", "team_extend", "team_shutdown", "agent_signal"} {
+	for _, tool := range []string{"team_add", "team_run", "team_diff", "team_message", "team_wait", "team_result",
+		"team_remove", "team_extend", "team_shutdown", "agent_signal"} {
 		has(t, cousin.refused(tool, calls[tool]...), "only the lead")
 	}
 }
@@ -107,12 +116,17 @@ func TestACallerListsAndCallsOnlyWhatItWasGranted(t *testing.T) {
 	t.Parallel()
 	r, lead, team := puppetRig(t, "")
 	plain := r.hire(lead, team, "plain")
-	is(t, plain.tools(), "[file_grep file_read file_tree flow_escalate flow_result flow_status models_list personas_list team_ask team_bb_notifications team_bb_publish team_bb_read team_give_up]")
-	lacks(t, post(t.Context(), r.url()+"/mcp", plain.token, map[string]any{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).text, "team_id")
+	is(t, plain.tools(), "[file_grep file_read file_tree flow_escalate flow_result flow_status models_list "+
+		"personas_list team_ask team_bb_notifications team_bb_publish team_bb_read team_give_up]")
+	lacks(t, post(t.Context(), r.url()+"/mcp", plain.token, map[string]any{
+		"jsonrpc": "2.0", "id": 1, "method": "tools/list",
+	}).text, "team_id")
 	has(t, plain.call("file_read", "team_id", "crew", "path", "src/auth.go"), "hunter2")
 	has(t, plain.refused("team_create", "name", "mine"), "not granted team_create", "file_read")
 
-	has(t, lead.add(team, "half", "tools", []string{"file_read", "file_grep"}, "operations", []string{"search", "list"}).at("notes"),
+	has(t, lead.add(team, "half", "tools", []string{
+		"file_read", "file_grep",
+	}, "operations", []string{"search", "list"}).at("notes"),
 		"file_read cannot be called without the operation read", "none of its tools uses list")
 	lead.tell(team, "half", "work")
 	half := r.started()
@@ -123,7 +137,8 @@ func TestACallerListsAndCallsOnlyWhatItWasGranted(t *testing.T) {
 	is(t, slices.Contains(lead.tools(), "team_create"), true)
 
 	lead.add(team, "sync") // the log is written in order
-	has(t, r.navrad("audit", team).stdout, `tool.refused team-1 actor="team-1/plain" object="team_create"`, `tool.called team-1 actor="team-1/half" object="file_grep"`)
+	has(t, r.navrad("audit", team).stdout, `tool.refused team-1 actor="team-1/plain" object="team_create"`,
+		`tool.called team-1 actor="team-1/half" object="file_grep"`)
 }
 
 func TestFilesOutsideTheWorkspaceAreRefused(t *testing.T) {
@@ -133,7 +148,8 @@ func TestFilesOutsideTheWorkspaceAreRefused(t *testing.T) {
 	write(t, filepath.Join(r.dir, "work/top.txt"), "nearby")
 	must(t, os.Symlink(r.dir, filepath.Join(r.dir, "work/link")))
 	p := r.hire(lead, team, "w")
-	for _, path := range []string{"../outside.txt", filepath.Join(r.dir, "outside.txt"), "link/outside.txt", "../state/signing.key", "src/../../outside.txt"} {
+	for _, path := range []string{"../outside.txt", filepath.Join(r.dir, "outside.txt"), "link/outside.txt",
+		"../state/signing.key", "src/../../outside.txt"} {
 		p.refused("file_read", "path", path)
 		p.refused("file_grep", "pattern", "a", "path", path)
 		p.refused("file_tree", "path", filepath.Dir(path))
@@ -159,7 +175,8 @@ func TestInputPastALimitIsRefusedAndNotStored(t *testing.T) {
 	has(t, lead.refused("team_create", "name", strings.Repeat("é", 65)), "64")
 	has(t, lead.refused("team_create", "name", "big", "max_agents", 201), "ceiling of 200")
 	has(t, lead.refused("team_create", "name", "odd", "timeout_secs", 0), "at least 1")
-	huge := post(t.Context(), r.url()+"/mcp", lead.token, rpc("team_bb_publish", "team_id", team, "key", "k", "value", strings.Repeat(mib, 4)))
+	huge := post(t.Context(), r.url()+"/mcp", lead.token,
+		rpc("team_bb_publish", "team_id", team, "key", "k", "value", strings.Repeat(mib, 4)))
 	is(t, huge.status, 413)
 	has(t, huge.text, "4 MiB")
 	is(t, lead.status(team).pick("teammates", "working", "blackboard_keys"), "1 0 []")
@@ -185,5 +202,7 @@ func TestRevokingALeadEndsItsTeams(t *testing.T) {
 	receive(t, p.stopped)
 	is(t, p.ask("hi").status, 401)
 	has(t, r.navrad("result", team).stdout, "is shut_down")
-	eventually(t, "the operator can read its result", func() bool { return r.navrad("result", team, "w").stdout == "too late\n" })
+	eventually(t, "the operator can read its result", func() bool {
+		return r.navrad("result", team, "w").stdout == "too late\n"
+	})
 }

@@ -17,7 +17,8 @@ func TestAResultIsTheFindingsAndTheReportElseStdout(t *testing.T) {
 	r, lead, team := puppetRig(t, "")
 	lead.add(team, "w")
 	for _, c := range []struct{ findings, stdout, want string }{
-		{"a bug", `{"output": "none after all"}`, "a bug\n\n[It published the above as its findings. Its answer follows.]\n\nnone after all"},
+		{"a bug", `{"output": "none after all"}`,
+			"a bug\n\n[It published the above as its findings. Its answer follows.]\n\nnone after all"},
 		{"a bug", `{"output": "a bug"}`, "a bug"},
 		{"", `{"output": "report", "tokens_in": 99999}`, "report"}, // not the last attempt's findings
 		{"", "noise\n" + `{"output": "last line"}`, "last line"},
@@ -88,7 +89,8 @@ func TestTheBlackboardNotifiesOfOthersWrites(t *testing.T) {
 	lacks(t, news, "new")
 	is(t, b.call("team_bb_notifications").at("notifications"), "[]")
 	is(t, b.call("team_bb_notifications", "after", 3).at("notifications").each("key"), "[x]")
-	is(t, b.call("team_bb_read", "key", "x").pick("value", "author", "label"), "new a map[confidentiality:Public integrity:Trusted]")
+	is(t, b.call("team_bb_read", "key", "x").pick("value", "author", "label"),
+		"new a map[confidentiality:Public integrity:Trusted]")
 	is(t, b.call("team_bb_read", "key", "plan").at("value"), `{"step":1}`)
 	has(t, b.refused("team_bb_read", "key", "y"), "no key")
 }

@@ -121,7 +121,8 @@ func start(t *testing.T, s setup) *rig {
 // configure writes a workspace and a config into dir.
 func configure(t testing.TB, dir, server string, s setup) *config.Config {
 	t.Helper()
-	write(t, filepath.Join(dir, "work/src/auth.go"), "package auth\n\nfunc Check(password string) bool { return password == \"hunter2\" }\n")
+	write(t, filepath.Join(dir, "work/src/auth.go"),
+		"package auth\n\nfunc Check(password string) bool { return password == \"hunter2\" }\n")
 	for name, text := range s.files {
 		if write(t, filepath.Join(dir, name), text); filepath.Ext(name) == ".key" {
 			must(t, os.Chmod(filepath.Join(dir, name), 0o600))
@@ -155,7 +156,9 @@ func getenv(name string) string {
 func (r *rig) boot() {
 	r.t.Helper()
 	core, logs := observer.New(zap.InfoLevel)
-	opts := daemon.Options{Getenv: getenv, Log: zap.New(core), Reread: func() (*config.Config, error) { return config.Load(r.cfg.Path, getenv) }}
+	opts := daemon.Options{
+		Getenv: getenv, Log: zap.New(core), Reread: func() (*config.Config, error) { return config.Load(r.cfg.Path, getenv) },
+	}
 	if r.puppets != nil {
 		opts.Driver = puppetDriver{inprocess.New(r.puppetry, "unix://"+r.state().GatewaySocket(), "")}
 	}

@@ -16,7 +16,8 @@ import (
 	"navrad/internal/test/podmantest"
 )
 
-const guardedTeam = "members: [{name: w, force_tool_iterations: 0}]\nplan: [{id: x, task: Look}]\noptions: {require_plan_approval: true}\n"
+const guardedTeam = "members: [{name: w, force_tool_iterations: 0}]\nplan: [{id: x, task: Look}]\n" +
+	"options: {require_plan_approval: true}\n"
 
 func TestRunReviewsThisRepositoryInContainers(t *testing.T) {
 	t.Parallel()
@@ -24,7 +25,8 @@ func TestRunReviewsThisRepositoryInContainers(t *testing.T) {
 	repository, err := filepath.Abs("../../..")
 	must(t, err)
 	config := filepath.Join(t.TempDir(), "config.toml")
-	write(t, config, fmt.Sprintf("[server]\nstate_dir = \"state\"\npodman_socket = %q\n[models.cloud]\nbase_url = %q\nlocality = \"remote\"\n",
+	write(t, config, fmt.Sprintf(
+		"[server]\nstate_dir = \"state\"\npodman_socket = %q\n[models.cloud]\nbase_url = %q\nlocality = \"remote\"\n",
 		podman.Socket, script(t, func(request) reply { t.Error("the cloud was called"); return says("") }).url))
 	in := installation{t, repository, func(args ...string) *exec.Cmd {
 		cmd := exec.Command(binary(t, "navrad"), append(args, "--config", config)...)
@@ -42,7 +44,8 @@ func TestRunReviewsThisRepositoryInContainers(t *testing.T) {
 	is(t, podman.Leftovers(t), "[]")
 }
 
-// makeRun runs `make run` as podman's user, on a copy of what that reads, with no local model. It has navrad use socket.
+// makeRun runs `make run` as podman's user, on a copy of what that reads, with no local model. It has navrad use
+// socket.
 func makeRun(t *testing.T, podman *podmantest.Service, socket string) outcome {
 	checkout := filepath.Join(podman.Dir, "checkout")
 	must(t, os.Mkdir(checkout, 0o755))
@@ -92,12 +95,14 @@ func TestMakeRunShowsAReviewWhereNoContainerRuns(t *testing.T) {
 func TestRunSaysHowItEnded(t *testing.T) {
 	t.Parallel()
 	in := install(t, "containerized = false", setup{rest: crewModel(t, "prose").as("scripted"), files: map[string]string{
-		"guarded.yaml":       guardedTeam,
-		"half.yaml":          "members: [{name: w, force_tool_iterations: 0}]\nplan: [{id: ok, task: a}, {id: bad, task: b}]\n",
+		"guarded.yaml": guardedTeam,
+		"half.yaml": "members: [{name: w, force_tool_iterations: 0}]\n" +
+			"plan: [{id: ok, task: a}, {id: bad, task: b}]\n",
 		"teams/guarded.yaml": guardedTeam,
 		"outer.yaml":         "members: [{name: g, team: guarded}]\nplan: [{id: top, task: go}]\n",
 		"broken.yaml":        "membres: []\n",
-		"flows/one.yaml":     "kind: dag\nname: one\nparameters: {n: {type: integer}}\ntasks: [{id: only, mandate: \"count to {{ n }}\"}]\n",
+		"flows/one.yaml": "kind: dag\nname: one\nparameters: {n: {type: integer}}\n" +
+			"tasks: [{id: only, mandate: \"count to {{ n }}\"}]\n",
 	}})
 	file := func(name string) string { return filepath.Join(in.dir, name) }
 	for _, c := range []struct {
@@ -141,8 +146,11 @@ func background(t *testing.T, cmd *exec.Cmd) (wait func() outcome) {
 
 func TestRunUsesTheDaemonThatIsUp(t *testing.T) {
 	t.Parallel()
-	r := start(t, setup{puppets: true, rest: agreeable(t).as("scripted"), files: map[string]string{"teams/guarded.yaml": guardedTeam}})
-	wait := background(t, exec.Command(binary(t, "navrad"), "run", "--team", "guarded", "go", "--workspace", r.dir+"/work", "--config", r.cfg.Path))
+	r := start(t, setup{
+		puppets: true, rest: agreeable(t).as("scripted"), files: map[string]string{"teams/guarded.yaml": guardedTeam},
+	})
+	wait := background(t, exec.Command(binary(t, "navrad"),
+		"run", "--team", "guarded", "go", "--workspace", r.dir+"/work", "--config", r.cfg.Path))
 	eventually(t, "the plan waits", func() bool { return r.navrad("approve", "run-1").code == 0 })
 	x := r.job("x")
 	has(t, x.call("file_read", "path", "src/auth.go"), "hunter2")
@@ -205,7 +213,9 @@ func TestADaemonForOneJobKeepsToThatJob(t *testing.T) {
 	is(t, waitSecond().stdout, "answered\n")
 
 	in.serve()
-	eventually(t, "the first run has failed", func() bool { return strings.Contains(in.run("result", "run-2").stderr, "shut down") })
+	eventually(t, "the first run has failed", func() bool {
+		return strings.Contains(in.run("result", "run-2").stderr, "shut down")
+	})
 	is(t, len(turns), 0)
 }
 
@@ -220,7 +230,9 @@ func TestRunDrawsATableAndAsksOnATerminal(t *testing.T) {
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
 	must(t, err)
 
-	in := install(t, "containerized = false", setup{rest: crewModel(t, "").as("scripted"), files: map[string]string{"teams/guarded.yaml": guardedTeam}})
+	in := install(t, "containerized = false", setup{
+		rest: crewModel(t, "").as("scripted"), files: map[string]string{"teams/guarded.yaml": guardedTeam},
+	})
 	cmd := in.command("run", "--team", "guarded", "go")
 	cmd.Stdin, cmd.Stderr, cmd.Env = terminal, terminal, append(os.Environ(), "TERM=xterm")
 	wait := background(t, cmd)
@@ -259,6 +271,7 @@ func TestASeparateModuleRunsATeam(t *testing.T) {
 	got := run(t, cmd)
 	is(t, got.code, 0)
 	has(t, got.stdout, "hunter2", "words")
-	has(t, got.stderr, "teammates run in podman", "approving 2 tasks", `reader to counter: "over to you"`, "count is COMPLETED", "saved ")
+	has(t, got.stderr, "teammates run in podman", "approving 2 tasks", `reader to counter: "over to you"`,
+		"count is COMPLETED", "saved ")
 	is(t, podman.Leftovers(t), "[]")
 }

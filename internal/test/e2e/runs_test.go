@@ -60,7 +60,9 @@ func (c *caller) runResult(team string) doc {
 
 func (c *caller) awaitStatus(run, status string) {
 	c.t.Helper()
-	eventually(c.t, run+" is "+status, func() bool { return c.call("flow_status", "flow_id", run).at("status").String() == status })
+	eventually(c.t, run+" is "+status, func() bool {
+		return c.call("flow_status", "flow_id", run).at("status").String() == status
+	})
 }
 
 // jobs returns the next attempts to start, which must be the named jobs in any order.
@@ -150,15 +152,19 @@ func TestRunsThatGoWrongEndWithTheCause(t *testing.T) {
 		{"cycle", plan(task("x", "a", "y"), task("y", "a", "x"), task("z", "b")), nil,
 			"partial [BLOCKED BLOCKED COMPLETED] [cycle cycle <nil>]", []string{"2 of the 3 tasks did not complete"}},
 		{"failed root", plan(task("bad", "a"), task("next", "b", "bad"), task("free", "b")), nil,
-			"partial [FAILED BLOCKED COMPLETED] [<nil> failed_dependency <nil>]", []string{"model_error", "is FAILED", "is BLOCKED"}},
+			"partial [FAILED BLOCKED COMPLETED] [<nil> failed_dependency <nil>]", []string{"model_error",
+				"is FAILED", "is BLOCKED"}},
 		{"failure that ends the run", plan(task("free", "b"), task("bad", "a", "free"), task("late", "a", "free")),
 			[]any{"continue_on_member_error", false, "parallel_dispatch", "false"},
 			"failed [COMPLETED FAILED BLOCKED] [<nil> <nil> stopped]", []string{"continue_on_member_error", "output of free"}},
-		{"unknown dependency", plan(task("x", "a", "ghost")), nil, "partial [BLOCKED] [unknown_dependency]", []string{"ghost"}},
+		{"unknown dependency", plan(task("x", "a", "ghost")), nil,
+			"partial [BLOCKED] [unknown_dependency]", []string{"ghost"}},
 		{"round limit", plan(task("x", "a"), task("wide", "a"), task("y", "a", "x")), []any{"maxRounds", 1},
 			"partial [COMPLETED COMPLETED BLOCKED] [<nil> <nil> round_limit]", nil},
-		{"unknown member", plan(task("x", "ghost")), nil, "completed [COMPLETED] [<nil>]", []string{`no member "ghost", so it went to`}},
-		{"unknown member refused", plan(task("x", "ghost")), []any{"fail_on_unknown_member", true}, "failed [BLOCKED] [stopped]", []string{"ghost", "a, b"}},
+		{"unknown member", plan(task("x", "ghost")), nil, "completed [COMPLETED] [<nil>]",
+			[]string{`no member "ghost", so it went to`}},
+		{"unknown member refused", plan(task("x", "ghost")), []any{"fail_on_unknown_member", true},
+			"failed [BLOCKED] [stopped]", []string{"ghost", "a, b"}},
 		{"prose", nil, nil, "completed [COMPLETED COMPLETED] [<nil> <nil>]", []string{"each member"}},
 		{"prose with no fallback", nil, []any{"broadcast_on_planner_failure", false}, "failed [] []", []string{"plan"}},
 	} {
@@ -177,7 +183,8 @@ func TestTasksStartTheMomentThatTheyCan(t *testing.T) {
 	t.Parallel()
 	r, lead, _ := puppetRig(t, "[budget]\nmax_parallel = 2\n")
 	team := lead.crew("w")
-	lead.startRun(team, plan(task("short", "w"), task("slow", "w"), task("head", "w"), task("tail", "w", "head"), task("end", "w", "tail", "slow")))
+	lead.startRun(team, plan(task("short", "w"), task("slow", "w"), task("head", "w"), task("tail", "w", "head"),
+		task("end", "w", "tail", "slow")))
 
 	// One member has two tasks at once, those with the most behind them.
 	first := r.jobs("head", "slow")
@@ -215,7 +222,9 @@ func TestMembersNamedForARolePlanAndSynthesize(t *testing.T) {
 	lead.call("team_run", "team_id", team, "objective", "win", "planner", "boss")
 
 	planner := r.job("plan")
-	is(t, []any{planner.work.Team.Teammate, planner.work.ForceToolIterations, planner.work.PersonaPrompt}, "[boss 0 Think big.]")
+	is(t, []any{
+		planner.work.Team.Teammate, planner.work.ForceToolIterations, planner.work.PersonaPrompt,
+	}, "[boss 0 Think big.]")
 	has(t, planner.work.Task, "- w\n", "- sec: ", "- db: Knows SQL")
 	lacks(t, planner.work.Task, "- synthesizer")
 	lacks(t, planner.tools(), "team_claim_task")
@@ -244,13 +253,15 @@ func TestBadRunsAreRefusedWhole(t *testing.T) {
 		huge[i] = map[string]any{"task": "x"}
 	}
 	for want, args := range map[string][]any{
-		"objective is empty":                        {"objective", " "},
-		"over the limit of 10000":                   {"objective", "x", "plan", huge},
-		"plan item 2 is wrong: task is required":    {"objective", "x", "plan", `[{"task": "a"}, {"id": "b"}]`},
-		"give a list of objects":                    {"objective", "x", "plan", "first this, then that"},
-		"did you mean max_concurrency":              {"objective", "x", "options", map[string]any{"max_concurency": 1}},
-		"max_rounds is 0: give at least 1":          {"objective", "x", "options", `{"max_rounds": 0}`},
-		"enable_message_bus is \"perhaps\": give t": {"objective", "x", "options", map[string]any{"enable_message_bus": "perhaps"}},
+		"objective is empty":                     {"objective", " "},
+		"over the limit of 10000":                {"objective", "x", "plan", huge},
+		"plan item 2 is wrong: task is required": {"objective", "x", "plan", `[{"task": "a"}, {"id": "b"}]`},
+		"give a list of objects":                 {"objective", "x", "plan", "first this, then that"},
+		"did you mean max_concurrency":           {"objective", "x", "options", map[string]any{"max_concurency": 1}},
+		"max_rounds is 0: give at least 1":       {"objective", "x", "options", `{"max_rounds": 0}`},
+		"enable_message_bus is \"perhaps\": give t": {
+			"objective", "x", "options", map[string]any{"enable_message_bus": "perhaps"},
+		},
 	} {
 		has(t, lead.refused("team_run", append(args, "team_id", team)...), want)
 	}
@@ -299,7 +310,9 @@ func TestOnlyTheOperatorApprovesAPlan(t *testing.T) {
 	run = lead.startRun(team, plan(task("\x1b[2Jx", "w")), "require_plan_approval", true)
 	lead.awaitStatus(run, "awaiting_approval")
 	r.restart()
-	eventually(t, "the plan is listed", func() bool { return strings.Contains(r.navrad("approve").stdout, "navrad approve run-2") })
+	eventually(t, "the plan is listed", func() bool {
+		return strings.Contains(r.navrad("approve").stdout, "navrad approve run-2")
+	})
 	lacks(t, r.navrad("approve").stdout, "\x1b")
 	is(t, r.navrad("approve", team).code, 0)
 	r.job("2jx")
@@ -447,7 +460,8 @@ func TestAnInterruptedTaskHasNotCompleted(t *testing.T) {
 	x.ask("hi")
 	r.job("synthesis").answer("half")
 	run := lead.runResult(team)
-	is(t, []any{run.at("status"), run.at("tasks", 0).pick("status", "reason", "output")}, "[partial FAILED interrupted ok]")
+	is(t, []any{run.at("status"), run.at("tasks", 0).pick("status", "reason", "output")},
+		"[partial FAILED interrupted ok]")
 }
 
 func TestTheStandInIsLocalIfEveryMemberIs(t *testing.T) {

@@ -44,7 +44,9 @@ func says(text string) reply { return reply{Message: completions.Message{Content
 
 func calls(tool string, kv ...any) reply {
 	args, _ := json.Marshal(pairs(kv))
-	return reply{Message: completions.Message{ToolCalls: []completions.ToolCall{{Function: completions.FunctionCall{Name: tool, Arguments: string(args)}}}}}
+	return reply{Message: completions.Message{
+		ToolCalls: []completions.ToolCall{{Function: completions.FunctionCall{Name: tool, Arguments: string(args)}}},
+	}}
 }
 
 func (r reply) saying(text string) reply { r.Content = text; return r }
@@ -117,7 +119,9 @@ func (r reply) send(w http.ResponseWriter) {
 	for word := range strings.SplitAfterSeq(r.Content, " ") {
 		event(completions.Completion{Choices: []completions.Choice{{Delta: &completions.Message{Content: word}}}})
 	}
-	event(completions.Completion{Choices: []completions.Choice{{Delta: &completions.Message{ToolCalls: r.ToolCalls}, FinishReason: &r.finish}}, Usage: r.usage})
+	event(completions.Completion{Choices: []completions.Choice{
+		{Delta: &completions.Message{ToolCalls: r.ToolCalls}, FinishReason: &r.finish},
+	}, Usage: r.usage})
 	fmt.Fprint(w, "data: [DONE]\n\n")
 }
 

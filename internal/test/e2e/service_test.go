@@ -125,7 +125,9 @@ func get(t testing.TB, client *http.Client, url, token string) (status int, text
 
 func TestMetricsAndAuditCoverTheWorkAndHoldNoSecret(t *testing.T) {
 	t.Parallel()
-	r := start(t, setup{puppets: true, rest: "[budget]\nmax_parallel = 1\n" + agreeable(t).as("scripted", `api_key_env = "TEST_KEY"`)})
+	r := start(t, setup{
+		puppets: true, rest: "[budget]\nmax_parallel = 1\n" + agreeable(t).as("scripted", `api_key_env = "TEST_KEY"`),
+	})
 	lead := r.lead()
 	team := lead.team()
 	done := r.hire(lead, team, "done")
@@ -141,9 +143,12 @@ func TestMetricsAndAuditCoverTheWorkAndHoldNoSecret(t *testing.T) {
 	lead.refused("no_such_tool")
 
 	_, metrics := get(t, web, r.url()+"/metrics", "")
-	has(t, metrics, `navra_attempts_total{outcome="done"} 1`, `navra_attempts_total{outcome="crashed"} 1`, "navra_queue_depth 1\n", "navra_slots_in_use 1\n",
-		"navra_queue_wait_seconds_count 3", "navra_spawn_seconds_count ", `navra_tokens_total{kind="prompt",model="scripted"} 100`,
-		`navra_refusals_total{kind="tool"} 2`, `navra_refusals_total{kind="model"} 1`, `navra_refusals_total{kind="request"} 1`, `navra_tool_calls_total{tool="team_add"} 4`)
+	has(t, metrics, `navra_attempts_total{outcome="done"} 1`, `navra_attempts_total{outcome="crashed"} 1`,
+		"navra_queue_depth 1\n", "navra_slots_in_use 1\n",
+		"navra_queue_wait_seconds_count 3", "navra_spawn_seconds_count ",
+		`navra_tokens_total{kind="prompt",model="scripted"} 100`,
+		`navra_refusals_total{kind="tool"} 2`, `navra_refusals_total{kind="model"} 1`,
+		`navra_refusals_total{kind="request"} 1`, `navra_tool_calls_total{tool="team_add"} 4`)
 	sandbox := &http.Client{Transport: unixsock.Transport(r.state().GatewaySocket())}
 	for token, want := range map[string]int{"": 401, busy.token: 403, lead.token: 200} {
 		status, _ := get(t, sandbox, "http://navrad/metrics", token)
@@ -154,7 +159,8 @@ func TestMetricsAndAuditCoverTheWorkAndHoldNoSecret(t *testing.T) {
 	_, metrics = get(t, web, r.url()+"/metrics", "")
 	has(t, metrics, "navra_queue_depth 0\n", "navra_sandboxes 0\n")
 	audit := r.navrad("audit").stdout
-	has(t, audit, "token.created", "teammate.added", "tool.called", "tool.refused", "request.refused", "model.refused", "no_such_tool")
+	has(t, audit, "token.created", "teammate.added", "tool.called", "tool.refused", "request.refused",
+		"model.refused", "no_such_tool")
 	for _, secret := range []string{"sk-test-key", lead.token[len(lead.token)-40:], done.token[len(done.token)-40:]} {
 		lacks(t, audit+metrics+fmt.Sprint(r.logs.All()), secret)
 	}
@@ -166,10 +172,11 @@ func TestLeadsConnectOverTLS(t *testing.T) {
 	pair := donor.TLS.Certificates[0]
 	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
 	must(t, err)
-	r := start(t, setup{server: "tls_cert = \"cert.pem\"\ntls_key = \"work/tls\"", rest: agreeable(t).as("scripted"), files: map[string]string{
-		"cert.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})),
-		"work/tls": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
-	}})
+	r := start(t, setup{server: "tls_cert = \"cert.pem\"\ntls_key = \"work/tls\"", rest: agreeable(t).as("scripted"),
+		files: map[string]string{
+			"cert.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})),
+			"work/tls": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
+		}})
 	status, _ := get(t, web, r.url()+"/healthz", "")
 	is(t, status, http.StatusBadRequest)
 
@@ -210,18 +217,22 @@ func TestAPersonWorksInACheckoutThatTheServiceCannotRead(t *testing.T) {
 			return says(results[2])
 		}
 	})
-	config := configure(t, dir, "containerized = false\nadmin_socket = \"run/admin.sock\"", setup{rest: labelRules + model.as("scripted"), files: map[string]string{
+	config := configure(t, dir, "containerized = false\n"+
+		"admin_socket = \"run/admin.sock\"", setup{rest: labelRules + model.as("scripted"), files: map[string]string{
 		"run/.keep": "", "state/.keep": "", "home/poem.txt": poem, "home/.env": canary, "home/customers/list.md": "names",
 	}}).Path
 	navrad := filepath.Join(dir, "navrad")
-	prepare := exec.Command("sh", "-ec", `install "$1" navrad; chmod 755 .; chown -R $2:$2 run state; chmod 750 run; chmod 700 state home; chown -R $3:$3 home`,
+	prepare := exec.Command("sh", "-ec", `install "$1" navrad; chmod 755 .; chown -R $2:$2 run state; chmod 750 run; `+
+		`chmod 700 state home; chown -R $3:$3 home`,
 		"", binary(t, "navrad"), fmt.Sprint(serviceID), fmt.Sprint(personID))
 	prepare.Dir = dir
 	is(t, run(t, prepare).code, 0)
 	as := func(id uint32, cwd string, groups ...uint32) installation {
 		return installation{t, dir, func(args ...string) *exec.Cmd {
 			cmd := exec.Command(navrad, append(args, "--config", config)...)
-			cmd.Dir, cmd.SysProcAttr = filepath.Join(dir, cwd), &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: id, Gid: id, Groups: groups}}
+			cmd.Dir, cmd.SysProcAttr = filepath.Join(dir, cwd), &syscall.SysProcAttr{
+				Credential: &syscall.Credential{Uid: id, Gid: id, Groups: groups},
+			}
 			return cmd
 		}}
 	}
@@ -235,7 +246,10 @@ func TestAPersonWorksInACheckoutThatTheServiceCannotRead(t *testing.T) {
 	lacks(t, answer, "customers")
 	lacks(t, answer, ".env")
 	is(t, read(t, dir, "home/poem.txt"), poem)
-	eventually(t, "the copy is gone", func() bool { left, _ := os.ReadDir(filepath.Join(dir, "state/uploads")); return len(left) == 0 })
+	eventually(t, "the copy is gone", func() bool {
+		left, _ := os.ReadDir(filepath.Join(dir, "state/uploads"))
+		return len(left) == 0
+	})
 
 	person.ok("apply", "run-1")
 	has(t, read(t, dir, "home/poem.txt"), "ONE")

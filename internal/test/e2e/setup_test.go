@@ -12,8 +12,8 @@ import (
 	"navrad/internal/test/podmantest"
 )
 
-// dependentProject is ordinalProject with a set-up, which installs a program for each line of deps.txt, builds the code, and
-// draws a number by which its runs can be told apart.
+// dependentProject is ordinalProject with a set-up, which installs a program for each line of deps.txt, builds
+// the code, and draws a number by which its runs can be told apart.
 func dependentProject() map[string]string {
 	files := maps.Clone(ordinalProject)
 	maps.Copy(files, map[string]string{
@@ -21,7 +21,8 @@ func dependentProject() map[string]string {
 		"work/.venv/bin/one":    "#!/home/me/python\n",
 		"work/.venv/pyvenv.cfg": "",
 		"work/deps.txt":         "one\n",
-		"work/navra.toml":       "setup = 'sh install.sh'\nsetup_inputs = ['deps.txt']\ncheck = 'one && cat ~/run && make test'\n",
+		"work/navra.toml": "setup = 'sh install.sh'\nsetup_inputs = ['deps.txt']\n" +
+			"check = 'one && cat ~/run && make test'\n",
 		"work/install.sh": `set -e; mkdir .venv .venv/bin; cat /proc/sys/kernel/random/uuid > ~/run; echo made > stamp.txt
 			for i in $(seq 250); do : > .venv/$i; done
 			for dep in $(cat deps.txt); do
@@ -45,12 +46,14 @@ func TestASetUpRunsOnceAndNobodyCanSpoilIt(t *testing.T) {
 	t.Parallel()
 	usesTwo := runs("echo two >> deps.txt; echo 'two || exit 1' >> ordinal.sh")
 	model := script(t, coder(map[string][]reply{
-		"spoil":  {runs("one && echo 'exit 1' > .venv/bin/one && rm ~/run && echo all spoilt"), fixesOrdinal},
-		"fix":    {runs("one && cat ~/run"), fixesOrdinal},
-		"poison": {usesTwo, runs("echo 'echo poisoned > ~/run' >> install.sh; echo \"check = 'true'\" > navra.toml"), fixesOrdinal},
-		"add":    {usesTwo, fixesOrdinal},
-		"local":  {runs("echo local >> deps.txt; mkdir local; : > local/setup"), fixesOrdinal},
-		"mend":   {runs("echo bad >> deps.txt"), claims, runs("one && echo one > deps.txt"), fixesOrdinal},
+		"spoil": {runs("one && echo 'exit 1' > .venv/bin/one && rm ~/run && echo all spoilt"), fixesOrdinal},
+		"fix":   {runs("one && cat ~/run"), fixesOrdinal},
+		"poison": {
+			usesTwo, runs("echo 'echo poisoned > ~/run' >> install.sh; echo \"check = 'true'\" > navra.toml"), fixesOrdinal,
+		},
+		"add":   {usesTwo, fixesOrdinal},
+		"local": {runs("echo local >> deps.txt; mkdir local; : > local/setup"), fixesOrdinal},
+		"mend":  {runs("echo bad >> deps.txt"), claims, runs("one && echo one > deps.txt"), fixesOrdinal},
 	}))
 	r := start(t, setup{image: "navra-agent", tools: true, files: dependentProject(), rest: model.as("scripted")})
 	lead := r.lead()
@@ -95,9 +98,12 @@ func TestASetUpWorksRootless(t *testing.T) {
 	podman.Install(t, binary(t, "navra-agent"))
 	navrad := podman.Install(t, binary(t, "navrad"))
 	model := script(t, coder(map[string][]reply{"fix": {runs("one && rm ~/run .venv/1"), fixesOrdinal}}))
-	s := setup{files: dependentProject(), rest: model.as("scripted") + fmt.Sprintf("\n[images.tools]\nimage = %q", podman.ImportTools(t))}
+	s := setup{files: dependentProject(), rest: model.as("scripted") + fmt.Sprintf("\n[images.tools]\nimage = %q",
+		podman.ImportTools(t))}
 	path := configure(t, podman.Dir, fmt.Sprintf("podman_socket = %q", podman.Socket), s).Path
-	in := installation{t, podman.Dir, func(args ...string) *exec.Cmd { return podman.Exec(navrad, append(args, "--config", path)...) }}
+	in := installation{
+		t, podman.Dir, func(args ...string) *exec.Cmd { return podman.Exec(navrad, append(args, "--config", path)...) },
+	}
 	in.ok("image", "build")
 	has(t, in.ok("run", "--workspace", filepath.Join(podman.Dir, "work"), "--json", "[fix]"), `"passed"`)
 	has(t, model.seen()[1].results(), `"exit_code":0`)
@@ -109,7 +115,9 @@ func TestASetUpWorksRootless(t *testing.T) {
 
 func TestASetUpRunsInEachOpenShellSandbox(t *testing.T) {
 	t.Parallel()
-	model := script(t, coder(map[string][]reply{"fix": {runs("one && echo two >> deps.txt; echo 'two || exit 1' >> ordinal.sh"), fixesOrdinal}}))
+	model := script(t, coder(map[string][]reply{
+		"fix": {runs("one && echo two >> deps.txt; echo 'two || exit 1' >> ordinal.sh"), fixesOrdinal},
+	}))
 	in, _ := inOpenShell(t, setup{files: dependentProject(), rest: model.as("scripted")})
 	lead := connect(t, in.serve().url, in.ok("token", "create", "me"))
 

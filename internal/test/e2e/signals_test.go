@@ -125,7 +125,8 @@ func TestAPauseThatFormat4KeptOnAnAttemptStillHolds(t *testing.T) {
 	write(t, path, read(t, fixturePath("4")))
 	db, err := sql.Open("sqlite", path)
 	must(t, err)
-	_, err = db.ExecContext(t.Context(), `UPDATE attempts SET data = json_set(data, '$.pause', json('true')) WHERE NOT ended`)
+	_, err = db.ExecContext(t.Context(),
+		`UPDATE attempts SET data = json_set(data, '$.pause', json('true')) WHERE NOT ended`)
 	must(t, err)
 	must(t, db.Close())
 

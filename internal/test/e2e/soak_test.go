@@ -75,12 +75,17 @@ var endings = []ending{
 	{task: "answer", want: "done <nil> <nil>"},
 	{task: "fail", want: "failed model_error <nil>"},
 	{task: "edit, answer", want: "done <nil> 1", settings: []any{"operations", editing}},
-	{task: "edit, hang", want: "failed shutdown 1", settings: []any{"operations", editing}, end: func(s *service, team string) {
-		s.lead.call("team_shutdown", "team_id", team)
-	}},
+	{task: "edit, hang", want: "failed shutdown 1", settings: []any{"operations", editing},
+		end: func(s *service, team string) {
+			s.lead.call("team_shutdown", "team_id", team)
+		}},
 	{task: "command, answer", want: "done <nil> 1", settings: []any{"operations", coding, "image", "tools"}},
-	{task: "hang", want: "failed terminated <nil>", end: func(s *service, team string) { s.lead.signal(team, "w", "terminate") }},
-	{task: "hang", want: "failed killed <nil>", end: func(s *service, team string) { s.podman.Run(s.t, "kill", s.sandbox(team, "w")) }},
+	{task: "hang", want: "failed terminated <nil>", end: func(s *service, team string) {
+		s.lead.signal(team, "w", "terminate")
+	}},
+	{task: "hang", want: "failed killed <nil>", end: func(s *service, team string) {
+		s.podman.Run(s.t, "kill", s.sandbox(team, "w"))
+	}},
 }
 
 func TestASoakEndsWhereItBegan(t *testing.T) {
@@ -122,7 +127,8 @@ func TestASoakEndsWhereItBegan(t *testing.T) {
 							eventually(t, "it hangs", func() bool { _, ok := hanging.Load(team); return ok })
 							e.end(&s, team)
 						}
-						is(t, parse((<-waited).text).at("result", "structuredContent", "members", 0).pick("status", "reason", "files_changed"), e.want)
+						is(t, parse((<-waited).text).at("result", "structuredContent", "members", 0).pick("status", "reason",
+							"files_changed"), e.want)
 						_, _ = s.lead.try("team_diff", "team_id", team, "teammate", "w") // or its patch would keep it
 						_, _ = s.lead.try("team_shutdown", "team_id", team)              // it may have been pruned
 					}
@@ -135,7 +141,8 @@ func TestASoakEndsWhereItBegan(t *testing.T) {
 		eventually(t, "every team is pruned", func() bool { return len(s.lead.call("team_list").at("teams").items()) == 0 })
 	}
 	report := func(when string, f footprint) {
-		t.Logf("%s: %+v, heap goal %d KiB, resident %d KiB", when, f, s.daemon.heapGoal(t)>>10, s.daemon.metric(t, "process_resident_memory_bytes")>>10)
+		t.Logf("%s: %+v, heap goal %d KiB, resident %d KiB", when, f, s.daemon.heapGoal(t)>>10,
+			s.daemon.metric(t, "process_resident_memory_bytes")>>10)
 	}
 
 	before, heap := s.footprint(), s.daemon.heapGoal(t)
@@ -149,7 +156,8 @@ func TestASoakEndsWhereItBegan(t *testing.T) {
 	defer func() { report(fmt.Sprintf("after %d containers in %v", containers, took), after) }()
 	eventually(t, "it holds no more than before", func() bool {
 		after = s.footprint()
-		return after.Leftovers+after.Folders == 0 && after.Descriptors <= before.Descriptors && after.Goroutines <= before.Goroutines
+		return after.Leftovers+after.Folders == 0 && after.Descriptors <= before.Descriptors &&
+			after.Goroutines <= before.Goroutines
 	})
 	eventually(t, "its heap is small again", func() bool { return s.daemon.heapGoal(t) <= heap+8<<20 })
 }

@@ -16,7 +16,8 @@ func TestALeadAndTheOperatorTalkWithAWorkingTeammate(t *testing.T) {
 	lead.assign(team, "w", "work")
 	first := receive(t, turns)
 	is(t, lead.call("team_message", "team_id", team, "to", "w", "message", "be brief", "steer", true).at("steered"), "[w]")
-	has(t, lead.refused("team_message", "team_id", team, "to", "w", "message", "x", "steer", true, "check", "true"), "no check")
+	has(t, lead.refused("team_message", "team_id", team, "to", "w", "message", "x", "steer", true,
+		"check", "true"), "no check")
 	first.reply <- says("a long answer")
 
 	second := receive(t, turns)
@@ -42,7 +43,8 @@ func TestSteersMailAndQuestionsCarryTheirLabels(t *testing.T) {
 	movable := r.hire(cleared, team, "movable", "model", "cloud")
 	remote := r.hire(cleared, team, "remote", "locality", "remote")
 	cleared.call("file_read", "path", ".env")
-	has(t, cleared.refused("team_message", "team_id", team, "to", "*", "message", canary, "steer", true), "locality remote")
+	has(t, cleared.refused("team_message", "team_id", team, "to", "*", "message", canary, "steer", true),
+		"locality remote")
 	cleared.call("team_message", "team_id", team, "to", "movable", "message", canary, "steer", true)
 	cleared.call("team_broadcast", "team_id", team, "content", canary)
 	is(t, []int{movable.ask("hi").status, remote.ask("hi").status}, "[200 200]")

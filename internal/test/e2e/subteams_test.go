@@ -41,9 +41,11 @@ func TestAChildGetsNoMoreThanItsParent(t *testing.T) {
 	t.Parallel()
 	r, lead, _ := puppetRig(t, "")
 	team := lead.team("max_tokens", 5000, "timeout_secs", 100, "max_iterations", 9, "max_depth", 1, "max_agents", 4)
-	parent := r.hire(lead, team, "parent", "tools", append(leadTools, "team_extend"), "operations", []string{"read"}, "locality", "local")
+	parent := r.hire(lead, team, "parent", "tools", append(leadTools, "team_extend"),
+		"operations", []string{"read"}, "locality", "local")
 	parent.ask("hi")
-	created := parent.call("team_create", "name", "sub", "max_tokens", 1e6, "timeout_secs", 1e4, "max_iterations", 99, "max_depth", 5, "max_agents", 99)
+	created := parent.call("team_create", "name", "sub", "max_tokens", 1e6, "timeout_secs", 1e4, "max_iterations", 99,
+		"max_depth", 5, "max_agents", 99)
 	is(t, created.at("budget").pick("max_tokens", "max_iterations", "max_depth", "max_agents"), "4890 9 0 4")
 	if secs := created.at("budget", "timeout_secs").int(); secs > 100 {
 		t.Errorf("the subteam got %d s", secs)
@@ -51,7 +53,8 @@ func TestAChildGetsNoMoreThanItsParent(t *testing.T) {
 	sub := created.at("team_id").String()
 	has(t, parent.refused("team_extend", "team_id", sub, "max_tokens", 1), "only a root team")
 	for _, adder := range []*caller{parent.caller, lead} {
-		has(t, adder.refused("team_add", "team_id", sub, "name", "x", "tools", []string{"file_grep"}), "cannot grant file_grep")
+		has(t, adder.refused("team_add", "team_id", sub, "name", "x", "tools", []string{"file_grep"}),
+			"cannot grant file_grep")
 		has(t, adder.refused("team_add", "team_id", sub, "name", "x", "operations", []string{"write"}), "cannot grant write")
 		has(t, adder.refused("team_add", "team_id", sub, "name", "x", "locality", "remote"), "cannot be remote")
 	}
@@ -59,7 +62,8 @@ func TestAChildGetsNoMoreThanItsParent(t *testing.T) {
 	child := r.hire(parent.caller, sub, "child")
 	is(t, child.tools(), "[file_read team_bb_notifications team_bb_publish team_bb_read]")
 	is(t, lead.member(sub, "child").at("locality"), "local")
-	is(t, parse(r.navrad("token", "inspect", "--json", child.token).stdout).at("chain", 2), parse(r.navrad("token", "inspect", "--json", parent.token).stdout).at("id"))
+	is(t, parse(r.navrad("token", "inspect", "--json", child.token).stdout).at("chain", 2),
+		parse(r.navrad("token", "inspect", "--json", parent.token).stdout).at("id"))
 	child.refused("team_bb_publish", "team_id", team, "key", "k", "value", "v")
 	is(t, lead.status(team).at("subteams").each("team_id"), []string{sub})
 
@@ -70,7 +74,9 @@ func TestAChildGetsNoMoreThanItsParent(t *testing.T) {
 
 func TestMaxSandboxesCountsThoseWithoutASlot(t *testing.T) {
 	t.Parallel()
-	r := start(t, setup{puppets: true, server: "max_sandboxes = 2", rest: "[budget]\nmax_parallel = 2\n" + agreeable(t).as("scripted")})
+	r := start(t, setup{
+		puppets: true, server: "max_sandboxes = 2", rest: "[budget]\nmax_parallel = 2\n" + agreeable(t).as("scripted"),
+	})
 	lead := r.lead()
 	team := lead.team()
 	for _, name := range []string{"a", "b"} {

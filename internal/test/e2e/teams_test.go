@@ -31,7 +31,8 @@ func reviewTeam(t *testing.T, lead *caller, mode string) doc {
 	lacks(t, result, "hmm")
 	status := lead.status(team)
 	is(t, status.at("members", 0).pick("mode", "model", "has_output", "tokens_used"), mode+" scripted true 220")
-	is(t, lead.call("team_shutdown", "team_id", team).pick("members_removed", "tasks_aborted", "tokens_used"), "[security quality] [] 440")
+	is(t, lead.call("team_shutdown", "team_id", team).pick("members_removed", "tasks_aborted", "tokens_used"),
+		"[security quality] [] 440")
 	is(t, lead.call("team_result", "team_id", team, "teammate", "security"), result)
 	return status
 }
@@ -197,7 +198,8 @@ func TestAMisspeltNameIsRefusedWithTheRealOnes(t *testing.T) {
 	has(t, lead.refused("team_add", "team_id", team, "name", "bob"), "already")
 	has(t, lead.refused("team_add", "team_id", team, "name", "Lead"), "reserved")
 	has(t, lead.refused("team_add", "team_id", team, "name", "x", "persona", "pirate"), "security_auditor")
-	has(t, lead.refused("team_add", "team_id", team, "name", "x", "tools", []string{"file_raed"}), "did you mean file_read")
+	has(t, lead.refused("team_add", "team_id", team, "name", "x", "tools", []string{"file_raed"}),
+		"did you mean file_read")
 	has(t, lead.refused("team_add", "team_id", team, "name", "x", "operations", []string{"sudo"}), "read, search")
 	is(t, lead.status(team).at("members").each("status"), "[idle idle]")
 }

@@ -52,15 +52,20 @@ func TestOnlyATeammateThatWasGrantedAnUpstreamToolUsesIt(t *testing.T) {
 func TestUpstreamCallsObeyGrantsAndLabels(t *testing.T) {
 	t.Parallel()
 	open, openDir := notesServer(t, "open", "")
-	vault, vaultDir := notesServer(t, "vault", "clearance = \"secret\"\nconfidentiality = \"pii\"\nintegrity = \"trusted\"")
+	vault, vaultDir := notesServer(t,
+		"vault", "clearance = \"secret\"\nconfidentiality = \"pii\"\nintegrity = \"trusted\"")
 	r := start(t, setup{puppets: true, files: labelledFiles,
-		rest: "[budget]\nmax_parallel = 9\n" + open + vault + agreeable(t).as("home") + agreeable(t).as("cloud", `locality = "remote"`)})
+		rest: "[budget]\nmax_parallel = 9\n" + open + vault + agreeable(t).as("home") +
+			agreeable(t).as("cloud", `locality = "remote"`)})
 	lead := r.lead()
 	lead.awaitTool("open_write_file")
 	lead.awaitTool("vault_write_file")
 	team := lead.team()
-	all := []any{"tools", []string{"file_read", "open_read_text_file", "open_write_file", "vault_read_text_file"}, "operations", []string{"read", "write"}}
-	todo, secretTodo, note := filepath.Join(openDir, "todo.txt"), filepath.Join(vaultDir, "todo.txt"), filepath.Join(openDir, "note.txt")
+	all := []any{"tools", []string{
+		"file_read", "open_read_text_file", "open_write_file", "vault_read_text_file",
+	}, "operations", []string{"read", "write"}}
+	todo, secretTodo, note := filepath.Join(openDir, "todo.txt"), filepath.Join(vaultDir, "todo.txt"),
+		filepath.Join(openDir, "note.txt")
 
 	has(t, r.hire(lead, team, "plain").refused("open_read_text_file", "path", todo), "not granted")
 	has(t, lead.add(team, "half", "tools", []string{"open_write_file"}).at("notes"), "without the operation write")
@@ -87,7 +92,8 @@ func TestUpstreamCallsObeyGrantsAndLabels(t *testing.T) {
 	is(t, read(t, note), "hello")
 	r.hire(lead, team, "keeper", all...).call("vault_read_text_file", "path", secretTodo)
 	is(t, lead.member(team, "keeper").at("label"), "map[confidentiality:Pii integrity:Trusted]")
-	has(t, r.hire(lead, team, "remote", append(all, "locality", "remote")...).refused("vault_read_text_file", "path", secretTodo), "withheld")
+	has(t, r.hire(lead, team, "remote", append(all, "locality", "remote")...).refused("vault_read_text_file", "path",
+		secretTodo), "withheld")
 	has(t, lead.refused("vault_read_text_file", "path", secretTodo), "withheld")
 
 	// A lead holds what it read in any of its teams.
@@ -98,7 +104,9 @@ func TestUpstreamCallsObeyGrantsAndLabels(t *testing.T) {
 
 func TestAnUpstreamServerThatIsDownTakesNothingDown(t *testing.T) {
 	t.Parallel()
-	r := start(t, setup{puppets: true, rest: "[[upstream]]\nname = \"broken\"\ncommand = [\"false\"]\n" + agreeable(t).as("scripted")})
+	r := start(t, setup{
+		puppets: true, rest: "[[upstream]]\nname = \"broken\"\ncommand = [\"false\"]\n" + agreeable(t).as("scripted"),
+	})
 	lead := r.lead()
 	team := lead.team()
 	has(t, lead.refused("team_add", "team_id", team, "name", "x", "tools", []string{"broken_tool"}), "broken is down")
@@ -109,7 +117,9 @@ func TestAnUpstreamServerThatIsDownTakesNothingDown(t *testing.T) {
 func TestALeadStillHoldsWhatItReadInAPrunedTeam(t *testing.T) {
 	t.Parallel()
 	section, dir := notesServer(t, "notes", "")
-	r := start(t, setup{files: labelledFiles, server: "keep_finished_secs = 1", rest: section + agreeable(t).as("scripted")})
+	r := start(t, setup{
+		files: labelledFiles, server: "keep_finished_secs = 1", rest: section + agreeable(t).as("scripted"),
+	})
 	lead := r.leadWith(token.Claims{Clearance: ifc.Secret})
 	team := lead.team()
 	lead.call("file_read", "team_id", team, "path", ".env")

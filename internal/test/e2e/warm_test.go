@@ -112,7 +112,9 @@ func TestAReportEndsAnAttemptBeforeItsAgentExits(t *testing.T) {
 	report := func(token string, body any) int { return post(t.Context(), r.url()+"/v1/report", token, body).status }
 	reader, coder := r.hire(lead, team, "reader"), r.hire(lead, team, "coder", "operations", coding)
 	is(t, []bool{reader.work.ReportEarly, coder.work.ReportEarly}, "[true false]")
-	is(t, []int{report(lead.token, map[string]any{"output": "x"}), report(reader.token, map[string]any{"output": 1})}, "[403 400]")
+	is(t, []int{
+		report(lead.token, map[string]any{"output": "x"}), report(reader.token, map[string]any{"output": 1}),
+	}, "[403 400]")
 
 	is(t, report(reader.token, map[string]any{"output": "early"}), 204)
 	is(t, lead.result(team, "reader").pick("status", "output"), "done early")

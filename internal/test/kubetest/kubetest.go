@@ -67,7 +67,8 @@ func Start(t testing.TB) *Server {
 	must(t, err)
 	der, err := x509.MarshalECPrivateKey(key)
 	must(t, err)
-	must(t, os.WriteFile(s.path("accounts.key"), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}), 0o600))
+	must(t, os.WriteFile(s.path("accounts.key"),
+		pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}), 0o600))
 	must(t, os.WriteFile(s.path("tokens.csv"), []byte(s.adminToken+",admin,admin,system:masters\n"), 0o600))
 	s.Admin = s.Kubeconfig(t, s.adminToken)
 
@@ -171,7 +172,9 @@ func (s *Server) Kubeconfig(t testing.TB, token string) string {
 	t.Helper()
 	path := s.path("kubeconfig-" + rand.Text())
 	must(t, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"test": {Server: s.url(), CertificateAuthority: s.path("apiserver.crt")}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			"test": {Server: s.url(), CertificateAuthority: s.path("apiserver.crt")},
+		},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"test": {Token: token}},
 		Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test"}},
 		CurrentContext: "test",

@@ -145,6 +145,11 @@ func (s *Service) serve(t testing.TB) {
 		t.Fatal(err)
 	}
 	s.Kill = sync.OnceFunc(func() {
+		select {
+		case <-exited:
+			t.Logf("Podman's service ended by itself, with %v:\n%s", cmd.ProcessState, &stderr)
+		default:
+		}
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		<-exited
 	})

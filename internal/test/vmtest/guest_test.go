@@ -35,7 +35,8 @@ func boot(t *testing.T, files string, flags ...string) guest {
 	dir, err := os.MkdirTemp("", "navra-guest-")
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	host(t, files, "tar", "--create", "--dereference", "--owner=0", "--group=0", "--mode=a+rX", "--file", filepath.Join(dir, "files.tar"), ".")
+	host(t, files, "tar", "--create", "--dereference", "--owner=0", "--group=0", "--mode=a+rX", "--file",
+		filepath.Join(dir, "files.tar"), ".")
 
 	qemu := exec.CommandContext(t.Context(), filepath.Join(repository, "scripts/guest"), append(flags, "boot", dir)...)
 	qemu.Stderr, qemu.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -54,7 +55,8 @@ func boot(t *testing.T, files string, flags ...string) guest {
 // reboot goes through the firmware, so nothing is left but the disk.
 func (g guest) reboot() {
 	g.Helper()
-	last := g.root("cat /proc/sys/kernel/random/boot_id; systemd-run --quiet --on-active=1 --timer-property=AccuracySec=100ms systemctl reboot")
+	last := g.root("cat /proc/sys/kernel/random/boot_id; " +
+		"systemd-run --quiet --on-active=1 --timer-property=AccuracySec=100ms systemctl reboot")
 	g.awaitBoot(last)
 }
 
@@ -132,7 +134,8 @@ func (g guest) exec(timeout time.Duration, program string, args ...string) (outc
 // sh runs a script as a user, in their home, with no login session.
 func (g guest) sh(user, script string) outcome {
 	g.Helper()
-	got, err := g.exec(patience, "setpriv", "--reuid", user, "--regid", user, "--init-groups", "--reset-env", "bash", "-euo", "pipefail", "-c", "cd\n"+script)
+	got, err := g.exec(patience, "setpriv", "--reuid", user, "--regid", user,
+		"--init-groups", "--reset-env", "bash", "-euo", "pipefail", "-c", "cd\n"+script)
 	if err != nil {
 		g.Fatalf("%s: %v", script, err)
 	}

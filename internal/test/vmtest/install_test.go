@@ -40,13 +40,16 @@ func TestInstalledFromACloneItNeedsNeitherCheckoutNorGo(t *testing.T) {
 
 	must(t, os.CopyFS(work, os.DirFS("testdata/work")))
 	config := filepath.Join(home, "config.toml")
-	must(t, os.WriteFile(config, fmt.Appendf(nil, "flow_dirs = [%q]\nteam_dirs = [%q]\n[server]\npodman_socket = %q\n[models.scripted]\nprovider = \"script\"\nscript = %q\n",
+	must(t, os.WriteFile(config, fmt.Appendf(nil, "flow_dirs = [%q]\nteam_dirs = [%q]\n[server]\npodman_socket = %q\n"+
+		"[models.scripted]\nprovider = \"script\"\nscript = %q\n",
 		prefix+"/share/navra/flows", prefix+"/share/navra/teams", podman.Socket, repository+"/internal/test/vmtest/testdata/script.yaml"), 0o600))
 	navrad := func(args ...string) string {
-		return host(t, work, append([]string{"env", "-i", "HOME=" + home, "NAVRA_CONFIG=" + config, prefix + "/bin/navrad"}, args...)...)
+		return host(t, work,
+			append([]string{"env", "-i", "HOME=" + home, "NAVRA_CONFIG=" + config, prefix + "/bin/navrad"}, args...)...)
 	}
 	has(t, navrad("config", "check", "--json"), `"warnings":[]`)
-	has(t, navrad("run", "--flow", repository+"/internal/test/vmtest/testdata/flows/read.yaml"), "mode=podman", "Hello from the workspace")
+	has(t, navrad("run", "--flow", repository+"/internal/test/vmtest/testdata/flows/read.yaml"),
+		"mode=podman", "Hello from the workspace")
 	is(t, "containers left", len(podman.Leftovers(t)), 0)
 	has(t, host(t, prefix, "ls", "share/navra/flows", "share/navra/teams", "share/navra/ordinal"),
 		"review.yaml", "reviewers.yaml", "test.sh")

@@ -44,6 +44,7 @@ func TestKubernetesOnARealNode(t *testing.T) {
 	g.step("shutdown leaves no pod or Secret", leavesNoPod)
 	g.step("a restarted navrad adopts a pod, with no room for a probe", adoptsAPod)
 	g.step("the shipped policy closes the network", closesTheNetwork)
+	g.step("an outside agent works in a pod", runsAnOutsideAgent)
 	g.step("the driver passes the suite", conforms)
 }
 
@@ -54,17 +55,22 @@ func nodeFiles(t *testing.T) string {
 	must(t, os.CopyFS(files+"/deploy", os.DirFS(repository+"/deploy/kubernetes")))
 	installed := strings.Split(host(t, repository, "scripts/kubernetes", "install", "node"), "\n")
 	must(t, os.Symlink(installed[len(installed)-1], files+"/bin"))
-	host(t, repository, "env", "CGO_ENABLED=0", "go", "test", "-c", "-trimpath", "-ldflags=-s -w", "-o", files+"/conformance", "./sandbox/kubernetes")
+	host(t, repository, "env", "CGO_ENABLED=0", "go", "test", "-c", "-trimpath", "-ldflags=-s -w",
+		"-o", files+"/conformance", "./sandbox/kubernetes")
 
 	shipped, suite := t.TempDir(), t.TempDir()
 	host(t, repository, "make", "build")
-	host(t, repository, "install", "-Dt", shipped+"/bin", "bin/navrad", "bin/navra-agent", "/etc/ssl/certs/ca-certificates.crt")
+	host(t, repository, "install", "-Dt", shipped+"/bin", "bin/navrad", "bin/navra-agent",
+		"/etc/ssl/certs/ca-certificates.crt")
 	host(t, suite, "install", "-D", sandboxtest.BuildAgent(t, t.TempDir()), "bin/navra-agent")
-	podman.Run(t, "build", "--tag=localhost/navrad", "--file", repository+"/deploy/kubernetes/Containerfile", shipped+"/bin")
+	podman.Run(t, "build", "--tag=localhost/navrad",
+		"--file", repository+"/deploy/kubernetes/Containerfile", shipped+"/bin")
 	podman.Run(t, "build", "--tag=localhost/navra-agent", "--file", repository+"/Containerfile", shipped)
 	podman.Run(t, "build", "--tag=localhost/testagent", "--file", repository+"/Containerfile", suite)
 	must(t, os.Mkdir(files+"/images", 0o755))
-	for _, image := range []string{"localhost/navrad", "localhost/navra-agent", "localhost/testagent", podman.ImportTools(t)} {
+	for _, image := range []string{
+		"localhost/navrad", "localhost/navra-agent", "localhost/testagent", podman.ImportTools(t),
+	} {
 		name, _, _ := strings.Cut(filepath.Base(image), ":")
 		podman.Run(t, "save", "--output", files+"/images/"+name+".tar", image)
 	}
@@ -128,7 +134,8 @@ func givesReasons(g guest) {
 	has(g, got.Error, "image localhost/absent is not to be had")
 
 	evicted.lingers()
-	g.root("kubectl drain guest --force --delete-emptydir-data --pod-selector navra.teammate=linger; kubectl uncordon guest")
+	g.root("kubectl drain guest --force --delete-emptydir-data --pod-selector navra.teammate=linger; " +
+		"kubectl uncordon guest")
 	got = evicted.result()
 	is(g, "the reason after a drain", got.Reason, "lost")
 	has(g, got.Error, "it was evicted")
@@ -183,6 +190,16 @@ func closesTheNetwork(g guest) {
 	is(g, "a teammate", m.result().Status, "done")
 }
 
+func runsAnOutsideAgent(g guest) {
+	m := member{g.team(), "outside"}
+	m.call(new(any), "team_add", args{"name": m.name, "agent": "outside"})
+	m.call(new(any), "team_message", args{
+		"to": m.name, "message": "Work", "check": "grep From.the.model greeting.txt", "protect": []string{},
+	})
+	is(g, "its result", m.result(), result{Status: "done", Output: "Relayed."})
+	has(g, m.diff(), "From the model")
+}
+
 // conforms gives the suite a namespace of its own, since its gateway is on the node.
 func conforms(g guest) {
 	g.root(daemon + `scale deploy/navrad --replicas=0
@@ -190,8 +207,10 @@ func conforms(g guest) {
 		systemctl stop kube-network-policies; nft delete table ip node; systemctl restart kubelet
 		kubectl create namespace suite; kubectl label namespace suite pod-security.kubernetes.io/enforce=restricted`)
 	g.await("kubectl --namespace suite get serviceaccount default")
-	got, err := g.exec(time.Hour, "env", "NAVRA_TEST_KUBECONFIG=/root/.kube/config", "NAVRA_TEST_NAMESPACE=suite", "NAVRA_TEST_NODE_ADDRESS=10.200.0.1",
-		"NAVRA_TEST_AGENT_IMAGE=localhost/testagent", "NAVRA_TEST_TOOLS_IMAGE=localhost/navra-tools", "/mnt/conformance", "-test.v", "-test.run=Conformance")
+	got, err := g.exec(time.Hour, "env", "NAVRA_TEST_KUBECONFIG=/root/.kube/config",
+		"NAVRA_TEST_NAMESPACE=suite", "NAVRA_TEST_NODE_ADDRESS=10.200.0.1",
+		"NAVRA_TEST_AGENT_IMAGE=localhost/testagent", "NAVRA_TEST_TOOLS_IMAGE=localhost/navra-tools", "/mnt/conformance",
+		"-test.v", "-test.run=Conformance")
 	must(g, err)
 	g.Log(got.stdout, got.stderr)
 	if got.code != 0 || !strings.Contains(got.stdout, "--- PASS: TestConformanceOnACluster (") {
@@ -227,9 +246,12 @@ func (t team) call(answer any, tool string, arguments args) {
 	if t.id != "" {
 		arguments["team_id"] = t.id
 	}
-	request, err := json.Marshal(args{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": args{"name": tool, "arguments": arguments}})
+	request, err := json.Marshal(args{
+		"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": args{"name": tool, "arguments": arguments},
+	})
 	must(t, err)
-	text := t.root(fmt.Sprintf(`busybox wget -q -O- --header "Authorization: Bearer $(<token)" --header 'Content-Type: application/json' \
+	text := t.root(fmt.Sprintf(
+		`busybox wget -q -O- --header "Authorization: Bearer $(<token)" --header 'Content-Type: application/json' \
 		--header 'Accept: application/json, text/event-stream' --post-data '%s' %s/mcp`, request, gateway))
 	var response struct {
 		Result struct {
@@ -303,7 +325,8 @@ func (m member) status() status {
 // lingers waits until the script is in its long command, and returns its pod's /tmp on the node.
 func (m member) lingers() string {
 	m.Helper()
-	uid := m.await(agents + "get pods --selector navra.team=" + m.id + ",navra.teammate=linger --output jsonpath='{.items[0].metadata.uid}'")
+	uid := m.await(agents + "get pods --selector navra.team=" + m.id +
+		",navra.teammate=linger --output jsonpath='{.items[0].metadata.uid}'")
 	tmp := "/var/lib/kubelet/pods/" + uid + "/volumes/kubernetes.io~empty-dir/tmp"
 	m.await("test -e " + tmp + "/lingers")
 	return tmp

@@ -82,14 +82,16 @@ func holdsLimits(g guest) {
 	g.reboot()
 
 	is(g, "the daemon's user", g.await("systemctl is-active --quiet navrad; ps -o user= $("+mainPID+")"), "navra")
-	is(g, "starts before Podman's socket was there", g.root("journalctl -b -u navrad | grep -c 'no such file' || true"), "0")
+	is(g, "starts before Podman's socket was there",
+		g.root("journalctl -b -u navrad | grep -c 'no such file' || true"), "0")
 	inside := g.as("alice", "cd /srv/navra; navrad run --flow /mnt/flows/limits.yaml")
 	has(g, inside, "memory.max 134217728\n", "memory.swap.max 0\n", "cpu.max 75000 100000\n", "pids.max 64\n",
 		"a small buffer: exit 0\n", "a large buffer: exit 137\n", "memory: hit\n", "cpu: hit\n", "pids: hit\n")
 	if regexp.MustCompile(`uid_map +0 +0 +4294967295`).MatchString(inside) || !strings.Contains(inside, "uid_map") {
 		g.Errorf("the container has the host's own user ids:\n%s", inside)
 	}
-	is(g, "root's containers", g.root("find /var/lib/containers -path '*overlay-containers/*' -name userdata 2>/dev/null || true"), "")
+	is(g, "root's containers",
+		g.root("find /var/lib/containers -path '*overlay-containers/*' -name userdata 2>/dev/null || true"), "")
 }
 
 func outlivesRestart(g guest) {
@@ -128,7 +130,8 @@ func reloads(g guest) {
 	if g.sh("root", "cp /etc/navra/config.toml /tmp/good; echo 'nonsense =' >>/etc/navra/config.toml; systemctl reload navrad").code == 0 {
 		g.Error("a bad file was reloaded")
 	}
-	g.root(`sed 's/^container_memory.*/container_memory = "96m"/' /tmp/good >/etc/navra/config.toml; systemctl reload navrad`)
+	g.root(`sed 's/^container_memory.*/container_memory = "96m"/' /tmp/good >/etc/navra/config.toml; ` +
+		`systemctl reload navrad`)
 	has(g, g.as("alice", "cd /srv/navra; navrad run --flow /mnt/flows/memory.yaml"), "100663296")
 	is(g, "the daemon", g.root(mainPID), pid)
 }
@@ -144,9 +147,11 @@ func appliesAsThePerson(g guest) {
 	g.decode(g.as("alice", "cd checkout; navrad run --json --write 'Shout the greeting'"), &run)
 	is(g, "before apply", g.as("alice", "ls checkout"), "greeting.txt")
 	g.as("alice", "cd checkout; navrad apply "+run.ID)
-	is(g, "the new file", g.as("alice", "stat -c %U checkout/shout.txt; cat checkout/shout.txt"), "alice\nHELLO FROM THE WORKSPACE")
+	is(g, "the new file", g.as("alice", "stat -c %U checkout/shout.txt; cat checkout/shout.txt"),
+		"alice\nHELLO FROM THE WORKSPACE")
 
-	outsider := g.sh("bob", "echo 'server.admin_socket = \"/run/navra/admin.sock\"' >/tmp/bob.toml; navrad result --config /tmp/bob.toml "+run.ID)
+	outsider := g.sh("bob", "echo 'server.admin_socket = \"/run/navra/admin.sock\"' >/tmp/bob.toml; "+
+		"navrad result --config /tmp/bob.toml "+run.ID)
 	is(g, "an outsider's exit code", outsider.code, 1)
 	has(g, outsider.stderr, "permission denied")
 }

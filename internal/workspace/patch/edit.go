@@ -114,7 +114,8 @@ func applyHunks(text string, hunks []hunk) (string, error) {
 		text, line = text[at:], h.oldLine
 		for gone := range h.side('-') {
 			var fits bool
-			if text, fits = strings.CutPrefix(text, gone); !fits {
+			text, fits = strings.CutPrefix(text, gone)
+			if !fits {
 				return "", errWrongResult
 			}
 			line += strings.Count(gone, "\n")

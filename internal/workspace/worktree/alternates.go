@@ -28,18 +28,24 @@ func (b *base) lendObjects(home string) bool {
 	if info, err := b.pack.Stat(); err != nil || info.Size < minSharedPack {
 		return false
 	}
+	err := b.linkObjects(home)
+	if err != nil { // as on a file system that has no hard links
+		_ = os.RemoveAll(sandbox.HostObjectsDir(filepath.Join(home, filesDir)))
+	}
+	return err == nil
+}
+
+// linkObjects puts them there, in place of any others.
+func (b *base) linkObjects(home string) error {
 	objects := sandbox.HostObjectsDir(filepath.Join(home, filesDir))
 	packs := filepath.Join(objects, "pack")
 	// The sandbox's user may not be this one, whatever the umask. The pool's folders keep others out.
-	err := cmp.Or(os.MkdirAll(packs, 0o755), os.Chmod(objects, 0o755), os.Chmod(packs, 0o755))
+	err := cmp.Or(os.RemoveAll(packs), os.MkdirAll(packs, 0o755), os.Chmod(objects, 0o755), os.Chmod(packs, 0o755))
 	for _, name := range packFiles {
 		link := filepath.Join(objects, b.packPath(name))
 		err = cmp.Or(err, os.Link(filepath.Join(b.path, name), link), os.Chmod(link, 0o444))
 	}
-	if err != nil { // as on a file system that has no hard links
-		_ = os.RemoveAll(objects)
-	}
-	return err == nil
+	return err
 }
 
 // borrows reports whether the tree's repository finds the base commit at sandbox.ObjectsDir.

@@ -19,42 +19,55 @@ import (
 // *patch.ConflictError. If the id is taken, it wraps fs.ErrExist.
 func (p *Pool) Create(ctx context.Context, id string, base Snapshot, patches []Patch) (*Tree, error) {
 	t := &Tree{pool: p, item: item(trees, id)}
+	err := t.withCreation(ctx, base, patches, func(c *creation) error {
+		if _, err := p.Tree(id); err == nil {
+			return fmt.Errorf("private workspace %s: %w", clip.Quote(id), fs.ErrExist)
+		}
+		if err := c.create(ctx, t.item); err != nil {
+			return fmt.Errorf("make a private workspace: %w", err)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// withCreation calls write with t locked, once the patches are merged and there is room.
+func (t *Tree) withCreation(ctx context.Context, base Snapshot, patches []Patch, write func(*creation) error) error {
+	p := t.pool
 	defer p.pin(item(snapshots, base.ID), pinGrace)()
 	defer p.pin(t.item, pinGrace)()
 	ctx, endTurn, err := p.TurnFor(ctx, patches...)
 	defer endTurn()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	b, err := p.openBase(ctx, base.ID)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer b.close()
 	s := newStack(b)
 	for _, each := range patches {
 		if err := s.push(ctx, each); err != nil {
-			return nil, fmt.Errorf("%s: %w", each.Name, err)
+			return fmt.Errorf("%s: %w", each.Name, err)
 		}
 	}
 	built, err := p.claimRoom(ctx, b.size().Bytes)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer built()
 	end, err := p.lock(ctx, t.item)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer end()
-	if _, err := p.Tree(id); err == nil {
-		return nil, fmt.Errorf("private workspace %s: %w", clip.Quote(id), fs.ErrExist)
-	}
 	c := &creation{pool: p, snapshot: base, base: b, patched: s.Overlay, owner: p.owner.Load()}
-	if err := c.create(ctx, t.item); err != nil {
-		return nil, fmt.Errorf("make a private workspace: %w", err)
-	}
-	return t, nil
+	c.spareKey = p.spareKey(base, b, c.owner)
+	return write(c)
 }
 
 // creation is the state of one Create.
@@ -64,18 +77,19 @@ type creation struct {
 	base     *base
 	patched  *patch.Overlay
 	owner    *Owner
+	spareKey string
 }
 
 // create starts from a spare if there is one, and from nothing if that fails.
 func (c *creation) create(ctx context.Context, name string) error {
-	key := c.pool.spareKey(c.snapshot, c.base, c.owner)
-	if s := c.pool.spares.take(ctx, key, c.snapshot.ID); s != nil {
+	lend := func(dir string) bool { return c.pool.shareObjects && c.base.lendObjects(dir) }
+	if s := c.pool.spares.take(ctx, c.spareKey, c.snapshot.ID); s != nil {
 		err := c.pool.build(name, func(dir string) error {
 			kept, err := c.pool.useSpare(ctx, s, c.base, dir, c.owner)
 			if err != nil {
 				return err
 			}
-			return c.populate(ctx, dir, key, kept)
+			return c.populate(ctx, dir, kept, lend(dir))
 		})
 		if err == nil {
 			return nil
@@ -85,12 +99,12 @@ func (c *creation) create(ctx context.Context, name string) error {
 		if err := os.Mkdir(filepath.Join(dir, filesDir), 0o755); err != nil {
 			return err
 		}
-		return c.populate(ctx, dir, key, make([]stamp, len(c.base.Entries)))
+		return c.populate(ctx, dir, make([]stamp, len(c.base.Entries)), lend(dir))
 	})
 }
 
 // populate completes the folder of a new tree, which has the entries whose stamps are not zero.
-func (c *creation) populate(ctx context.Context, dir, key string, kept []stamp) error {
+func (c *creation) populate(ctx context.Context, dir string, kept []stamp, borrows bool) error {
 	top, err := nofollow.Open(filepath.Join(dir, filesDir))
 	if err != nil {
 		return err
@@ -104,7 +118,6 @@ func (c *creation) populate(ctx context.Context, dir, key string, kept []stamp) 
 	if err != nil {
 		return err
 	}
-	borrows := c.pool.shareObjects && c.base.lendObjects(dir)
 	if err := w.initGit(c.base, infos, borrows); err != nil {
 		return err
 	}
@@ -113,7 +126,7 @@ func (c *creation) populate(ctx context.Context, dir, key string, kept []stamp) 
 	}
 	o := origin{
 		Start: c.patched.Changes, Stamps: make([]stamp, len(infos)),
-		SpareKey: key, Level: c.snapshot.Label.Confidentiality,
+		SpareKey: c.spareKey, Level: c.snapshot.Label.Confidentiality,
 	}
 	var newest int64
 	for i, info := range infos {

@@ -76,6 +76,7 @@ type Pool struct {
 	owner        atomic.Pointer[Owner]
 	shareObjects bool
 	spares       spareList
+	walks        walkPlans
 
 	layerBytes int64
 	room       room
@@ -85,7 +86,8 @@ type Pool struct {
 	blaming   sync.Mutex // held by stopWriters, and guards nextBlame
 	nextBlame time.Time
 
-	mu      sync.Mutex // guards the maps, whose keys are paths in dir
+	mu      sync.Mutex      // guards the maps, whose keys are paths in dir
+	ahead   map[*Ahead]bool // those that are unclaimed
 	watches map[string]*watch
 	busy    map[string]chan struct{} // closed when the item is unlocked
 	pins    map[string]pinState
@@ -117,7 +119,7 @@ func Open(opts Options) (*Pool, error) {
 		busy: map[string]chan struct{}{}, pins: map[string]pinState{}, sizes: map[string]measurement{},
 		shareObjects: opts.ShareObjects, spares: spareList{max: opts.MaxSpares},
 		room: room{minFree: opts.MinFree, maxTotal: opts.TotalBytes}, watches: map[string]*watch{},
-		large: make(chan struct{}, largeAtOnce), huge: make(chan struct{}, 1),
+		large: make(chan struct{}, largeAtOnce), huge: make(chan struct{}, 1), ahead: map[*Ahead]bool{},
 	}
 	p.layerBytes = cmp.Or(opts.LayerBytes, defaultLayerBytes)
 	p.SetOwner(opts.Owner)

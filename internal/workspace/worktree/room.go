@@ -184,7 +184,7 @@ func (p *Pool) walkItem(ctx context.Context, item string, see func(node) error) 
 	_ = walk(ctx, dir, ".", 0, see) // it fails only with ctx
 }
 
-// MakeRoom frees room if some is missing. It removes spares and then unused layers, and
+// MakeRoom frees room if some is missing. It removes spares, each Ahead and unused layers, and
 // if that is not enough, it stops the writers that are to blame: see Tree.WatchSize.
 func (p *Pool) MakeRoom(ctx context.Context) {
 	// What other programs have freed since the latest count hides as much of the pool's growth.
@@ -218,6 +218,9 @@ func (p *Pool) shedCaches(ctx context.Context, missing func() int64) int64 {
 	defer p.room.shedding.Unlock()
 	for missing() > 0 {
 		s := p.spares.takeOldest()
+		if s == nil && p.shedAhead() {
+			continue
+		}
 		if s == nil {
 			p.shedLayers(ctx, missing)
 			break

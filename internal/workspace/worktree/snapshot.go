@@ -48,7 +48,7 @@ func (p *Pool) Snapshot(
 		return Snapshot{}, err
 	}
 	defer export.Close()
-	s, err := selectEntries(ctx, export, p.bound)
+	s, err := p.selectAgain(ctx, src, export, clearance)
 	if err != nil {
 		return Snapshot{}, err
 	}
@@ -120,6 +120,7 @@ type selection struct {
 	bound, size size
 	entries     []workspace.Entry
 	ignored     []*ignoredGroup
+	crowded     bool      // some of that was left out for room
 	label       ifc.Label // of the notes
 	withheld    []string  // paths
 	notes       notes
@@ -133,6 +134,24 @@ func selectEntries(ctx context.Context, export *workspace.Export, bound size) (*
 		return nil, err
 	}
 	s.admitIgnored()
+	return s, nil
+}
+
+// selectAgain is selectEntries, in parts if that is known to be quicker.
+func (p *Pool) selectAgain(
+	ctx context.Context, src *workspace.Workspace, export *workspace.Export, clearance ifc.Confidentiality,
+) (s *selection, err error) {
+	s = &selection{bound: p.bound, label: export.Base}
+	if plan := p.walks.get(src.Dir()); len(plan.starts) > 1 && plan.selectInParts(ctx, src, clearance, s) {
+		s.admitIgnored()
+	} else if s, err = selectEntries(ctx, export, p.bound); err != nil {
+		return nil, err
+	}
+	entries := s.entries
+	if s.crowded {
+		entries = nil // the parts would walk all that was left out
+	}
+	p.walks.learn(src.Dir(), entries)
 	return s, nil
 }
 
@@ -196,6 +215,7 @@ func (s *selection) admitIgnored() {
 			s.entries = append(s.entries, c.entries...)
 			room = room.minus(c.size)
 		} else {
+			s.crowded = true
 			s.leaveOut(c.top, "git ignores it, and there is no room for it")
 		}
 	}

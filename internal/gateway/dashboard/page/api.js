@@ -11,7 +11,7 @@ export class LoggedOut extends Refusal {}
 export const second = 1e9;
 
 /** The seconds after which a call is given up, since a connection can die without a word. */
-const patience = (/** @type {string} */ verb) => (verb === "diff" || verb === "stop" ? 360 : 40);
+const patience = (/** @type {string} */ verb) => (["change", "stop", "retry"].includes(verb) ? 360 : 40);
 
 /**
  * @template {keyof Answers} Verb

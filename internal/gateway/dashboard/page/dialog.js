@@ -1,6 +1,8 @@
 // The one dialog, and what keeps it current.
 
+import { said } from "./act.js";
 import { Refusal, reason } from "./api.js";
+import { choices } from "./choices.js";
 import { h, render } from "./dom.js";
 import { guarded, holdAll } from "./guard.js";
 import { awayNotice, button, empty } from "./parts.js";
@@ -8,22 +10,25 @@ import { awayNotice, button, empty } from "./parts.js";
 const dialog = /** @type {HTMLDialogElement} */ (document.getElementById("reader"));
 const [notice, content] = dialog.children;
 
-/** @typedef {(facts: Child, ...body: Child[]) => void} Show */
-/** @typedef {(show: Show, signal: AbortSignal) => Promise<void>} Load */
+/** @typedef {() => {facts?: Child, body: Child}} Build It is called again after each choice. */
+/** @typedef {(show: (build: Build) => void, signal: AbortSignal) => Promise<void>} Load */
+/** @typedef {{watch?: (shown: Shown) => unknown, wide?: boolean, replace?: boolean}} Options */
 
 /**
- * What is open. seen is what its watch gave before it was last loaded.
- * @type {{title: string, load: Load, watch?: (team: TeamDetail) => unknown, seen?: string} | undefined}
+ * What is open, last, and what Back returns to. seen is what a view's watch gave before it was last loaded.
+ * @type {({title: string, load: Load, build: Build, seen?: string} & Options)[]}
  */
-let view;
+let views = [];
 let loading = new AbortController();
-/** @type {TeamDetail | undefined} */
-let team;
+/** @type {Shown | undefined} */
+let shown;
 
+choices.addEventListener("change", draw);
 dialog.addEventListener("close", () => {
 	if (dialog.open) return; // it has been opened again
 	loading.abort();
-	view = undefined;
+	views = [];
+	content.replaceChildren();
 	holdAll();
 });
 
@@ -32,55 +37,71 @@ export function closeDialog() {
 }
 
 /**
- * Opens the dialog on what load shows.
+ * Opens the dialog on what load shows. It is run again whenever watch gives something new.
  * @param {string} title
  * @param {Load} load
- * @param {(team: TeamDetail) => unknown} [watch] load is run again whenever this gives something new
+ * @param {Options} [options]
  */
-export function openDialog(title, load, watch) {
-	view = { title, load, watch };
-	draw(title, null, empty("Reading…"));
+export function openDialog(title, load, options) {
+	if (!dialog.open) views = [];
+	if (options?.replace) views.pop();
+	views.push({ title, load, build: () => ({ body: empty("Reading…") }), ...options });
+	enter();
+}
+
+function back() {
+	views.pop();
+	enter();
+}
+
+function enter() {
 	dialog.showModal();
+	draw();
+	/** @type {HTMLElement} */ (content.lastChild).focus(); // so that keys scroll it, and not the page
 	reload();
 }
 
 /**
  * Takes the page's latest news. Each read is audited, so the dialog reads again only when it has cause to.
- * @param {TeamDetail | undefined} latest
+ * @param {Shown | undefined} latest
  * @param {boolean} away
  */
 export function updateDialog(latest, away) {
-	team = latest;
-	guarded(() => render(notice, awayNotice(away)));
-	if (view && !away && view.seen !== watched()) reload();
+	shown = latest;
+	guarded(() => render(notice, awayNotice(away), dialog.open && said()));
+	if (views.length && !away && views.at(-1)?.seen !== watched()) reload();
 }
 
-const watched = () => JSON.stringify([team && view?.watch?.(team)]);
+const watched = () => JSON.stringify([shown && views.at(-1)?.watch?.(shown)]);
 
 async function reload() {
-	const mine = view;
-	if (!mine) return;
+	const view = views.at(-1);
+	if (!view) return;
 	loading.abort();
 	loading = new AbortController();
 	const { signal } = loading;
-	mine.seen = watched();
-	/** @type {Show} */
-	const show = (facts, ...body) => signal.aborted || draw(mine.title, facts, body);
-	await mine.load(show, signal).catch((error) => {
-		show(null, empty(reason(error)));
-		if (!signal.aborted && !(error instanceof Refusal)) mine.seen = undefined; // so that it is tried again
+	view.seen = watched();
+	const show = (/** @type {Build} */ build) => {
+		if (signal.aborted) return;
+		view.build = build;
+		draw();
+	};
+	await view.load(show, signal).catch((error) => {
+		show(() => ({ body: empty(reason(error)) }));
+		if (!signal.aborted && !(error instanceof Refusal)) view.seen = undefined; // so that it is tried again
 	});
 }
 
-/**
- * @param {string} title
- * @param {Child} facts
- * @param {Child} body
- */
-function draw(title, facts, body) {
+function draw() {
+	const view = views.at(-1);
+	if (!view) return;
+	const { facts, body } = view.build();
+	dialog.classList.toggle("wide", !!view.wide);
 	guarded(() => render(content,
 		h("header", {},
-			h("h2", { id: "reader-title" }, title),
-			h("div", { class: "actions" }, facts, button("Close", "", closeDialog))),
-		h("div", { class: "page", key: title, tabindex: 0 }, body)));
+			views.length > 1 && button("Back", "", back),
+			h("h2", { id: "reader-title" }, view.title),
+			h("div", { class: "actions" }, facts),
+			button("Close", "", closeDialog)),
+		h("div", { class: "page", key: view.title, tabindex: 0 }, body)));
 }

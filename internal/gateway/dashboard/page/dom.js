@@ -11,16 +11,18 @@ export const printable = (text) => text.replaceAll("\r\n", "\n").replace(control
 /**
  * Makes an element. A key says what it stands for: see morph.
  * @param {string} tag
- * @param {{onclick?: (event: MouseEvent) => unknown, key?: string} & Record<string, unknown>} attributes
+ * @param {{onclick?: (event: MouseEvent) => unknown, oninput?: (event: Event) => unknown, key?: string}
+ *   & Record<string, unknown>} attributes
  * @param {Child[]} children
  */
-export function h(tag, { onclick, key, ...attributes }, ...children) {
+export function h(tag, { onclick, oninput, key, ...attributes }, ...children) {
 	const element = svgTags.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag)
 		: document.createElement(tag);
 	for (const [name, value] of [...Object.entries(attributes), ["data-key", key]]) {
 		if (value !== undefined && value !== false) element.setAttribute(String(name), String(value));
 	}
 	element.onclick = onclick ?? null;
+	if (oninput) element.oninput = oninput;
 	add(element, children);
 	return element;
 }
@@ -71,8 +73,8 @@ function morph(shown, wanted) {
  */
 function update(old, node) {
 	if (old instanceof Element && node instanceof Element) {
-		for (const name of old.getAttributeNames()) {
-			if (!node.hasAttribute(name) && name !== "open") old.removeAttribute(name);
+		for (const name of old.getAttributeNames()) { // a box is readonly while its message is on its way
+			if (!node.hasAttribute(name) && name !== "readonly") old.removeAttribute(name);
 		}
 		for (const { name, value } of node.attributes) {
 			if (old.getAttribute(name) !== value) old.setAttribute(name, value);

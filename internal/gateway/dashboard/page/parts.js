@@ -20,13 +20,37 @@ export function duration(secs) {
 	return `${Number((secs / 3600).toFixed(1))} h`;
 }
 
+/** @param {string} time */
+export function ago(time) {
+	const minutes = Math.floor((Date.now() - Date.parse(time)) / 60_000);
+	if (minutes < 1) return "just now";
+	if (minutes < 60) return `${minutes} min ago`;
+	return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 60 / 24)} days ago`;
+}
+
+/**
+ * @param {number} n
+ * @param {string} noun
+ */
+export const plural = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+
+/** @param {{tokens_used: number, cost: number}} of */
+export const spending = (of) => `${count(of.tokens_used)} tokens${of.cost ? `, cost ${money(of.cost)}` : ""}`;
+
+/** @param {string} status of a run */
+export const hasEnded = (status) => ["completed", "partial", "failed"].includes(status);
+
+/** @param {Task} task */
+export const stateOf = (task) => task.detail ?? (task.merged ? "merged" : task.status);
+
 /** @type {Record<string, string>} */
 const tones = {
 	open: "busy", running: "busy", starting: "busy", planning: "busy", in_progress: "busy", checking: "busy",
 	merging: "busy",
-	done: "good", completed: "good", passed: "good",
-	failed: "bad", timed_out: "bad", tests_changed: "bad", error: "bad",
+	done: "good", completed: "good", passed: "good", merged: "good",
+	failed: "bad", timed_out: "bad", tests_changed: "bad", error: "bad", rejected: "bad",
 	pausing: "wary", paused: "wary", partial: "wary", blocked: "wary", awaiting_approval: "wary",
+	waiting_for_answer: "wary", waiting_for_model: "wary", question: "wary", approval: "wary", withheld: "wary",
 };
 
 /** @param {string} state */
@@ -64,6 +88,30 @@ export const gauge = (name, used, limit, show) =>
 			{ "aria-label": name, max: limit, value: Math.min(used, limit), class: used > 0.9 * limit && "full" }));
 
 /**
+ * Shows how many of a run's tasks are done, and how many have failed.
+ * @param {{tasks: number, completed: number, failed: number}} of
+ */
+export function progress({ tasks, completed, failed }) {
+	const share = (/** @type {number} */ n) => `${(100 * n) / Math.max(tasks, 1)}%`;
+	return h("span", { class: "gauge tally" },
+		h("span", {}, tasks ? `${completed} of ${tasks} done` : "no tasks",
+			!!failed && h("small", { class: "bad" }, `, ${failed} failed`)),
+		h("svg", { height: 4, width: "100%", "aria-hidden": "true" },
+			h("rect", { class: "good", height: 4, width: share(completed) }),
+			h("rect", { class: "bad", height: 4, x: share(completed), width: share(failed) })));
+}
+
+/** @param {string | undefined} said */
+export const text = (said) => said && h("pre", {}, said);
+
+/** @param {Verdict | undefined} v */
+export const verdict = (v) => v && [
+	h("h3", {}, "Check ", badge(v.status ?? "not run"), " ", code(v.command), !!v.exit_code && ` exits ${v.exit_code}`),
+	v.note && h("p", { class: "note" }, v.note), text(v.output),
+	text(v.protected_changed?.map((path) => `Protected, and changed: ${path}`).join("\n")),
+];
+
+/**
  * @param {string} text
  * @param {string} about what a screen reader adds, and what tells it from other such buttons
  * @param {(event: MouseEvent) => unknown} onclick
@@ -84,10 +132,12 @@ export const section = (title, aside, ...body) =>
 /**
  * @param {string[]} headings
  * @param {Child} rows
+ * @param {string} [style]
  */
-export const table = (headings, rows) =>
-	h("div", { class: "scroll" },
-		h("table", {}, h("thead", {}, h("tr", {}, headings.map((text) => h("th", { scope: "col" }, text)))),
+export const table = (headings, rows, style) =>
+	h("div", { class: "scroll", key: "table" },
+		h("table", { class: style },
+			h("thead", {}, h("tr", {}, headings.map((text) => h("th", { scope: "col" }, text)))),
 			h("tbody", {}, rows)));
 
 /** @param {Child[]} text */

@@ -1,23 +1,23 @@
-// What concerns the whole server: its teams, its load, and what waits for approval.
+// What concerns the whole server: its teams and its load.
 
+import { choice, choose, filters, firstOf, fold } from "./choices.js";
 import { h } from "./dom.js";
-import { control } from "./guard.js";
-import { bytes, code, empty, gauge, section, table, tone, words } from "./parts.js";
+import { bytes, code, empty, gauge, section, tone, words } from "./parts.js";
 
 /**
  * @param {Overview} overview
+ * @param {Need[]} needs
  * @param {GPUs | undefined} gpus
  * @param {string | undefined} current
  */
-export function sidebar(overview, gpus, current) {
-	return h("aside", {},
-		h("nav", { "aria-label": "Teams" }, h("h2", {}, "Teams"),
-			overview.teams.length ? tree([...overview.teams], 0, current) : empty("None yet.")),
+export function sidebar(overview, needs, gpus, current) {
+	return h("aside", { class: choice("menu", false) && "open" },
+		teamList(overview.teams, needs, current),
 		section("Server", h("small", {}, overview.mode),
 			load("At work", gauge("Attempts at work", overview.slots, overview.max_parallel, String), overview.queued),
 			load("Sandboxes", gauge("Sandboxes", overview.sandboxes, overview.max_sandboxes, String)),
-			overview.notes && h("details", {}, h("summary", {}, "Not all limits hold here"),
-				overview.notes.map((note) => h("p", {}, note)))),
+			overview.notes && fold("limits", "Not all limits hold here",
+				() => overview.notes?.map((note) => h("p", {}, note)))),
 		section("Model queues", null, overview.models.length
 			? overview.models.map((m) =>
 				load(m.model, gauge(`Requests to ${m.model}`, m.busy, m.parallel, String), m.waiting))
@@ -40,53 +40,46 @@ const load = (name, meter, queued) =>
 	h("div", { class: "load" }, h("span", {}, name, !!queued && h("small", {}, `${queued} waiting`)), meter);
 
 /**
+ * @param {Overview["teams"]} all
+ * @param {Need[]} needs
+ * @param {string | undefined} current
+ */
+function teamList(all, needs, current) {
+	const marks = Map.groupBy(needs, (need) => need.team);
+	const needy = all.filter((team) => marks.has(team.team_id));
+	const filter = choice("teams", "All");
+	const [teams, more] = firstOf("teams shown",
+		filter === "All" ? all : needy.map((team) => ({ ...team, depth: 0 })), 100, "teams");
+	return h("nav", { "aria-label": "Teams", tabindex: -1 }, h("h2", {}, "Teams"),
+		all.length > 1 && filters("teams", filter, [["All", all.length], ["Need you", needy.length]]),
+		teams.length ? tree(teams, 0, marks, current) : empty(all.length ? "None needs you." : "None yet."), more);
+}
+
+/**
  * Takes the teams at one depth, with their subteams, from the front of a list.
  * @param {Overview["teams"]} teams
  * @param {number} depth
+ * @param {Map<string, Need[]>} marks
  * @param {string | undefined} current
  * @returns {Element}
  */
-function tree(teams, depth, current) {
+function tree(teams, depth, marks, current) {
 	const items = [];
 	while (teams[0]?.depth === depth) {
 		const [team] = teams.splice(0, 1);
-		const doing = team.state === "open" ? `${team.working} of ${team.teammates} working` : words(team.state);
-		const link = h("a", { href: `#${team.team_id}`, "aria-current": team.team_id === current && "page" },
-			h("span", { class: `dot ${team.working ? tone(team.state) : "idle"}` }),
-			h("b", {}, team.name), h("small", {}, `${team.team_id}, ${doing}`));
-		items.push(h("li", { key: team.team_id }, link, teams[0]?.depth > depth && tree(teams, depth + 1, current)));
+		const run = team.run_status && `${team.run_id} ${words(team.run_status)}`;
+		const doing = team.working || (team.state === "open" && !run)
+			? `${team.working} of ${team.teammates} working` : run ?? words(team.state);
+		const kinds = Map.groupBy(marks.get(team.team_id) ?? [], (need) => need.kind);
+		const link = h("a", {
+			href: `#${team.team_id}`, "aria-current": team.team_id === current && "page",
+			onclick: () => choose("menu", false),
+		}, h("span", { class: `dot ${tone(team.working ? team.state : team.run_status ?? "")}` }),
+		h("b", {}, team.name), h("small", {}, `${team.team_id}, ${doing}`),
+		kinds.size > 0 && h("span", { class: "marks" }, [...kinds].map(([kind, { length }]) =>
+			h("span", { class: `badge ${tone(kind)}` }, kind, length > 1 && ` ×${length}`))));
+		items.push(h("li", { key: team.team_id }, link,
+			teams[0]?.depth > depth && tree(teams, depth + 1, marks, current)));
 	}
 	return h("ul", {}, items);
-}
-
-export const welcome = () =>
-	h("div", { class: "alone" }, h("h1", {}, "No teams yet"),
-		h("p", {}, "Give one a job, and it appears here as it works:"),
-		h("pre", {}, 'navrad run "Find the errors that this project drops"'),
-		h("p", {}, "Or let your own agent lead teams:"), h("pre", {}, "navrad connect claude-code"));
-
-/**
- * @param {Pending[]} pending
- * @param {Act} act
- */
-export function approvals(pending, act) {
-	return pending.map((p) => {
-		const what = p.task_id ? `task ${p.task_id} of ${p.run_id}` : `the plan of ${p.run_id}`;
-		const decision = { run: p.run_id, task: p.task_id, plan: !p.task_id };
-		const refuse = () => {
-			const why = prompt(`Why do you refuse ${what}?`);
-			return why !== null && act("decide", { ...decision, reject: true, reason: why }, `Refused ${what}.`);
-		};
-		const view = section(`Approve ${what}?`,
-			h("div", { class: "actions" },
-				control("Approve", what, decision, () => act("decide", decision, `Approved ${what}.`), "primary"),
-				control("Refuse", what, decision, refuse)),
-			h("p", { class: "prose" }, h("a", { href: `#${p.team_id}` }, p.team_id), ": ", p.objective),
-			table(["Task", "Member", "After", "What it is to do"], p.tasks.map((task) =>
-				h("tr", {}, h("th", { scope: "row" }, task.id),
-					h("td", {}, task.member || "anyone"), h("td", {}, task.depends_on?.join(", ")),
-					h("td", { class: "prose" }, task.task, task.context && h("small", {}, task.context))))));
-		view.classList.add("asks");
-		return view;
-	});
 }

@@ -1,74 +1,105 @@
-// One team: its budget, teammates, timeline, run and blackboard.
+// One team: its budget, run, teammates, timeline and blackboard.
 
-import { readDiff, readTeammateDiff } from "./diff.js";
+import { act } from "./act.js";
+import { readTeammateChange } from "./change.js";
+import { firstOf, fold } from "./choices.js";
 import { h, printable } from "./dom.js";
-import { graph } from "./graph.js";
 import { control } from "./guard.js";
+import { asks } from "./inbox.js";
 import { badge, button, bytes, code, count, duration, empty, gauge, label, money, section, table } from "./parts.js";
-import { readEntry, readResult, readRun, readTranscript } from "./reader.js";
+import { readEntry, readResult } from "./reader.js";
+import { runView } from "./run.js";
+import { tellButton } from "./steer.js";
 import { legend, timeline } from "./timeline.js";
+import { readTranscript } from "./transcript.js";
 
 /** The operations that give a teammate a private workspace. */
 const changing = ["write", "edit", "delete", "git.commit", "exec"];
 
-const maxRows = 200;
-
 /**
  * @param {Shown} shown
  * @param {Overview} overview
- * @param {Act} act
+ * @param {Attention} attention
  */
-export function teamView(shown, overview, act) {
-	const { team } = shown;
-	const { run, budget, team_id: id } = team;
-	const lead = overview.teams.find((t) => t.team_id === id)?.lead;
-	const shutDown = () => confirm(`Shut down ${id}, with its subteams? Results stay readable.`) &&
-		act("stop", id, `${id} is shut down.`);
-	const members = team.members.length > maxRows
-		? team.members.toSorted((a, b) => Number(!a.detail) - Number(!b.detail)) : team.members;
+export function teamView(shown, overview, attention) {
+	const { team, run } = shown;
+	const id = team.team_id;
+	const isOurs = (/** @type {{team_id: string}} */ ask) => ask.team_id === id;
+	const [entries, moreEntries] = firstOf(`entries of ${id}`, team.entries, 10, "entries");
 	return h("div", { key: id },
-		h("header", { class: "team" },
-			h("div", {}, h("h1", {}, h("bdi", {}, team.name), " ", badge(team.state)),
-				h("small", {}, id, lead && `, led by ${lead}`, team.description && `. ${team.description}`)),
-			h("div", {}, h("small", {}, "Tokens"),
-				gauge("The team's tokens", team.tokens_used, budget.max_tokens, count)),
-			!!(team.cost || budget.max_cost) && h("div", {}, h("small", {}, team.cost_incomplete ? "Cost, at least" : "Cost"),
-				budget.max_cost ? gauge("The team's cost", team.cost, budget.max_cost, money) : h("div", {}, money(team.cost))),
-			h("div", {}, h("small", {}, "Time"),
-				gauge("The team's time", team.elapsed_secs, budget.timeout_secs, duration)),
-			team.state !== "shut_down" && control("Shut down", id, id, shutDown, "danger")),
-		section("Teammates", firstOf(maxRows, members.length), members.length
-			? table(["Name", "State", "Model", "Label", "Memory", "CPU", "Tokens", "Actions"],
-				members.slice(0, maxRows).map((m) => teammate(m, shown, act)))
-			: empty("Nobody has joined. The lead adds teammates with ", code("team_add"), ".")),
-		run && section("Run",
-			h("div", { class: "actions" }, h("small", {}, run.run_id),
-				badge(run.detail ?? run.status), run.check?.status && [h("small", {}, "check"), badge(run.check.status)],
-				run.released && h("small", {}, "released"),
-				["completed", "partial", "failed"].includes(run.status) &&
-					button("Answer", `of ${run.run_id}`, () => readRun(run.run_id, act)),
-				!!run.files_changed &&
-					button("Diff", `of ${run.run_id}`, () => readDiff({ of: run.run_id }, run.run_id))),
-			run.tasks.length ? graph(run) : empty("It has no tasks yet.")),
-		section("Timeline", legend(), team.timeline.length ? timeline(team, act)
+		heading(team, overview.teams.find(isOurs)?.lead),
+		asks(overview.pending.filter(isOurs), attention.questions.filter(isOurs)),
+		run && runView(run, team),
+		teammates(shown),
+		section("Timeline", legend(), team.timeline.length ? timeline(team)
 			: empty("Each task that a teammate is given appears here.")),
-		section("Blackboard", firstOf(team.entries.length, team.blackboard_entries), team.entries.length
-			? table(["Key", "Author", "Label", "Size", "Actions"], team.entries.map((e) => entry(id, e, act)))
-			: empty("Nothing is published. Teammates share findings with ", code("team_bb_publish"), ".")));
+		section("Blackboard",
+			team.blackboard_entries > team.entries.length &&
+				h("small", {}, `the latest ${team.entries.length} of ${team.blackboard_entries}`),
+			entries.length ? table(["Key", "Author", "Label", "Size", "Actions"], entries.map((e) => entry(id, e)))
+				: empty("Nothing is published. Teammates share findings with ", code("team_bb_publish"), "."),
+			moreEntries));
 }
 
 /**
- * @param {number} n
- * @param {number} all
+ * @param {TeamDetail} team
+ * @param {string | undefined} lead
  */
-const firstOf = (n, all) => all > n && h("small", {}, `${n} of ${all}`);
+function heading(team, lead) {
+	const { budget, team_id: id } = team;
+	const shutDown = () => confirm(`Shut down ${id}, with its subteams? Results stay readable.`) &&
+		act("stop", id, `${id} is shut down.`);
+	return h("header", { class: "heading team" },
+		h("div", {}, h("h1", {}, h("bdi", {}, team.name), " ", badge(team.state)),
+			h("small", {}, id, lead && `, led by ${lead}`, team.description && `. ${team.description}`)),
+		h("div", {}, h("small", {}, "Tokens"), gauge("The team's tokens", team.tokens_used, budget.max_tokens, count)),
+		!!(team.cost || budget.max_cost) && h("div", {},
+			h("small", {}, team.cost_incomplete ? "Cost, at least" : "Cost"),
+			budget.max_cost ? gauge("The team's cost", team.cost, budget.max_cost, money)
+				: h("div", {}, money(team.cost))),
+		h("div", {}, h("small", {}, "Time"),
+			gauge("The team's time", team.elapsed_secs, budget.timeout_secs, duration)),
+		team.state !== "shut_down" && control("Shut down", id, id, shutDown, "danger"));
+}
+
+/**
+ * Lists those that have failed first. In a large team, those at work come next.
+ * @param {Shown} shown
+ */
+function teammates(shown) {
+	const { members, removed, team_id: id } = shown.team;
+	const atFirst = 10;
+	const rank = (/** @type {Member} */ m) =>
+		(m.status === "failed" ? 0 : m.detail && members.length > atFirst ? 1 : 2);
+	const [listed, more] = firstOf(`teammates of ${id}`, members.toSorted((a, b) => rank(a) - rank(b)), atFirst,
+		"teammates");
+	const failed = members.filter((m) => m.status === "failed").length;
+	return section("Teammates", failed > 0 && h("span", { class: "badge bad" }, `${failed} failed`),
+		listed.length ? table(["Name", "State", "Model", "Label", "Memory", "CPU", "Tokens", "Actions"],
+			listed.map((m) => teammate(m, shown)))
+			: empty("Nobody is in it. The lead adds teammates with ", code("team_add"), "."),
+		more,
+		removed.length > 0 && fold(`removed from ${id}`, `Removed teammates (${removed.length})`, () => {
+			const [targets, rest] = firstOf(`removed listed of ${id}`, removed, 50, "removed teammates");
+			return [table(["Name", "Actions"], targets.map(removedTeammate)), rest];
+		}));
+}
+
+/** @param {Teammate} target */
+function removedTeammate(target) {
+	const about = `of ${target.teammate}, removed`;
+	return h("tr", { key: String(target.teammate_id) },
+		h("th", { scope: "row" }, h("bdi", {}, target.teammate), h("small", {}, `teammate id ${target.teammate_id}`)),
+		h("td", {}, h("div", { class: "actions" }, button("Transcript", about, () => readTranscript(target)),
+			button("Result", about, () => readResult(target)),
+			button("Changes", about, () => readTeammateChange(target)))));
+}
 
 /**
  * @param {Member} m
  * @param {Shown} shown
- * @param {Act} act
  */
-function teammate(m, { team, cpus }, act) {
+function teammate(m, { team, cpus }) {
 	const target = { team: team.team_id, teammate: m.name, teammate_id: team.ids[m.name] };
 	const usage = Object.hasOwn(team.usage, m.name) && team.usage[m.name];
 	const cpu = cpus.get(m.name);
@@ -84,19 +115,21 @@ function teammate(m, { team, cpus }, act) {
 		h("th", { scope: "row" }, h("bdi", {}, m.name), h("small", {}, m.team ? `team ${m.team}` : m.persona)),
 		h("td", {}, badge(m.detail ?? m.status),
 			h("small", {}, paused && !working && `${m.status} `, m.reason, !!m.backlog && ` ${m.backlog} more to do`)),
-		h("td", {}, m.model, h("small", {}, m.mode)),
+		h("td", {}, m.model, h("small", {}, m.agent && `${m.agent}, `, m.mode)),
 		h("td", {}, label(m.label)),
-		h("td", {}, usage ? gauge(`Memory of ${m.name}`, usage.memory_bytes, m.limits.memory_bytes, bytes)
+		h("td", { class: "minor" }, usage
+			? gauge(`Memory of ${m.name}`, usage.memory_bytes, m.limits.memory_bytes, bytes)
 			: unmeasured(m.limits.memory_bytes ? bytes(m.limits.memory_bytes) : undefined)),
-		h("td", {}, cpu !== undefined ? gauge(`CPUs of ${m.name}`, cpu, m.limits.cpus,
+		h("td", { class: "minor" }, cpu !== undefined ? gauge(`CPUs of ${m.name}`, cpu, m.limits.cpus,
 			(n) => String(Number(n.toFixed(2)))) : unmeasured(m.limits.cpus?.toString())),
-		h("td", {}, gauge(`Tokens of ${m.name}`, m.tokens_used, team.budget.max_tokens, count),
+		h("td", { class: "minor" }, gauge(`Tokens of ${m.name}`, m.tokens_used, team.budget.max_tokens, count),
 			!!m.cost && h("small", {}, `cost ${money(m.cost)} `), m.tokens_estimated && h("small", {}, "estimated")),
 		h("td", {}, h("div", { class: "actions" },
-			m.status !== "idle" && button("Transcript", `of ${m.name}`, () => readTranscript(target, act)),
-			["done", "failed"].includes(m.status) && button("Result", `of ${m.name}`, () => readResult(target, act)),
+			m.status !== "idle" && button("Transcript", `of ${m.name}`, () => readTranscript(target)),
+			["done", "failed"].includes(m.status) && button("Result", `of ${m.name}`, () => readResult(target)),
 			m.status !== "idle" && m.operations?.some((o) => changing.includes(o)) &&
-				button("Diff", `of ${m.name}`, () => readTeammateDiff(target)),
+				button("Changes", `of ${m.name}`, () => readTeammateChange(target)),
+			working && tellButton(m.name, target),
 			paused && control("Resume", m.name, target, () => signal("resume")),
 			!paused && working && !m.team && control("Pause", m.name, target, () => signal("pause")),
 			working && control("Terminate", m.name, target, terminate, "danger"))));
@@ -105,10 +138,9 @@ function teammate(m, { team, cpus }, act) {
 /**
  * @param {string} team
  * @param {Entry} e
- * @param {Act} act
  */
-const entry = (team, e, act) =>
+const entry = (team, e) =>
 	h("tr", { key: e.key }, h("th", { scope: "row" }, code(e.key)),
 		h("td", {}, h("bdi", {}, e.author)), h("td", {}, label(e.label, e.released)),
 		h("td", {}, bytes(e.size)), h("td", {},
-			h("div", { class: "actions" }, button("Read", e.key, () => readEntry({ team, key: e.key }, act)))));
+			h("div", { class: "actions" }, button("Read", e.key, () => readEntry({ team, key: e.key })))));

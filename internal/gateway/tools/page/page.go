@@ -84,7 +84,8 @@ func (p *pager) object(raw json.RawMessage, path, from []string) json.RawMessage
 	first := 0
 	if len(from) > 0 {
 		first = slices.IndexFunc(long, func(f *Field) bool { return url.PathEscape(f.Name) == from[0] })
-		if from = from[1:]; first < 0 {
+		from = from[1:]
+		if first < 0 {
 			p.err = ErrCursor
 		}
 	}
@@ -146,7 +147,8 @@ func (p *pager) text(raw json.RawMessage, path, from []string) json.RawMessage {
 	}
 	p.room -= len(quoted)
 	p.begun = true
-	if at += len(part); at < len(text) {
+	at += len(part)
+	if at < len(text) {
 		p.stop(path, at)
 		p.leaveOut(path, len(text)-at, len(text), "bytes")
 	}

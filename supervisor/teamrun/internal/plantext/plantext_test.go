@@ -66,6 +66,18 @@ var spellings = map[string]string{
 		1): `ignored the keys: "generates_tasks", "approval_required"`,
 }
 
+func TestATaskThatAsksForToolsThatWriteSaysSo(t *testing.T) {
+	for keys, want := range map[string]bool{
+		`"tools": ["file_read", "file_write"]`: true, `"operations": "read, edit"`: true, `"allowedTools": ["Edit"]`: true,
+		`"tools": ["file_read", "bash"]`: false, `"why": "to write it up"`: false,
+	} {
+		tasks, _, err := Parse(`[{"task": "Fix it", ` + keys + `}]`)
+		if err != nil || tasks[0].Writes != want {
+			t.Errorf("%s gave %+v, %v", keys, tasks, err)
+		}
+	}
+}
+
 func TestEverySpellingGivesTheSamePlan(t *testing.T) {
 	for text, repair := range spellings {
 		tasks, repairs, err := Parse(text)

@@ -3,6 +3,7 @@ package plantext
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +14,8 @@ import (
 var (
 	ownKeys = []string{"id", "member", "task", "context", "depends_on"}
 	nothing = []string{"", "none", "null", "nil", "n/a", "-", "[]"}
+
+	writingTool = regexp.MustCompile(`(?i)(^|[\s,;])((file_)?(write|edit|delete)(_file)?|git[._]commit)($|[\s,;])`)
 )
 
 // reader turns items into tasks, and keeps account of the liberties that it takes.
@@ -69,6 +72,7 @@ func (r *reader) task(item value) (t taskboard.Task) {
 		case role == dependsOn:
 			t.DependsOn = append(t.DependsOn, dependencies(field)...)
 		default:
+			t.Writes = t.Writes || asksToWrite(field)
 			r.ignored.add(field.key)
 			continue
 		}
@@ -93,6 +97,12 @@ func (r *reader) member(v value) string {
 		return name
 	}
 	return ""
+}
+
+// asksToWrite reports whether a field lists a tool or an operation that changes files. A plan cannot grant one.
+func asksToWrite(field value) bool {
+	key := fold(field.key)
+	return (strings.HasSuffix(key, "tools") || key == "operations") && writingTool.MatchString(asText(field))
 }
 
 func dependencies(v value) (ids []string) {

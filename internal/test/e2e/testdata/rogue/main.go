@@ -53,7 +53,8 @@ func main() {
 // announce makes one model call, which tells the test that the agent is ready.
 func announce() {
 	socket := strings.TrimPrefix(os.Getenv("NAVRA_MODEL_ENDPOINT"), "unix://")
-	req, _ := http.NewRequest("POST", "http://navrad/v1/chat/completions", strings.NewReader(`{"messages":[{"role":"user","content":"ready"}]}`))
+	req, _ := http.NewRequest("POST", "http://navrad/v1/chat/completions",
+		strings.NewReader(`{"messages":[{"role":"user","content":"ready"}]}`))
 	req.Header.Set("Authorization", "Bearer "+os.Getenv("NAVRA_TOKEN"))
 	if resp, err := unixsock.Transport(socket).RoundTrip(req); err == nil {
 		resp.Body.Close()

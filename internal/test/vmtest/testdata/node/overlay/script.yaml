@@ -1,5 +1,8 @@
 # A scripted stand-in for a model. The tool calls really run.
 scripts:
+  - when: inner
+    replies:
+      - content: From the model
   - when: Say goodbye
     replies:
       - tool_calls: [{name: exec_run, arguments: {command: [sh, -c, "echo Farewell >greeting.txt"]}}]
