@@ -35,7 +35,7 @@ func (c *Call) GiveUp(ctx context.Context, reason string) (map[string]bool, erro
 		if a == nil {
 			return nil, errors.New("only a teammate gives up: a lead ends work with agent_signal or team_shutdown")
 		}
-		e := ending.Failure(ending.GaveUp, "it gave up").Because(reason)
+		e := ending.Failure(ending.GaveUp, "it says that it cannot do the task").Because(reason)
 		e.Answer = reason
 		tx.stop(a, e)
 		return map[string]bool{"gave_up": true}, nil
