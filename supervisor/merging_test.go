@@ -275,6 +275,16 @@ func TestTheLastHeadPassesTheCheckOfEveryTaskInIt(t *testing.T) {
 		contains(t, flow.Nodes[6].Reason, `breaks the check of task "victim"`)
 		equal(t, pathsOf(r.patchOf(store.PatchQuery{Of: run})), "a b c d e innocent victim")
 		equal(t, pathsOf(r.patchOf(store.PatchQuery{Of: run, Task: "b"})), "a b victim")
+
+		events, err := r.registry.Store.CheckAndMergeEvents(t.Context(), flow.TeamID)
+		must(t, err)
+		var rounds []string
+		for _, e := range events {
+			if e.Object == run && e.Detail == "" {
+				rounds = append(rounds, e.Kind)
+			}
+		}
+		equal(t, fmt.Sprint(rounds), "[check.failed check.passed]")
 	})
 }
 
@@ -282,19 +292,23 @@ func TestACheckThatFailsForNoTasksFaultTakesNothingOut(t *testing.T) {
 	withRig(t, settings{}, func(t *testing.T, r *rig) {
 		r.playRules()
 		rules, broken := r.driver.Run, false
+		var run, shown string
 		r.driver.Run = func(ctx context.Context, spec sandbox.Spec, command sandbox.Command) sandbox.Outcome {
 			if slices.Contains(command.Argv, "@a") && broken {
+				flow, _ := r.operatorCall("").Flow(ctx, supervisor.FlowRequest{ID: run})
+				shown = flow.Detail
 				return sandbox.Outcome{Code: 1}
 			}
 			return rules(ctx, spec, command)
 		}
-		run := r.backlog("", chain("a", "b")...)
+		run = r.backlog("", chain("a", "b")...)
 		flow := r.drive(run, func(id string, a *agent) {
 			broken = id == "b"
 			writesItsName(id, a)
 		})
 		equal(t, fmt.Sprint(flow.Status, unmerged(flow)), "partial")
 		contains(t, flow.Notes, `the check of task "a" fails now`)
+		equal(t, shown, "checking")
 	})
 }
 

@@ -75,9 +75,9 @@ func (c *runCheck) onBase(ctx context.Context, q *runQueue) {
 	})
 }
 
-func (c *runCheck) showChecking() (done func()) {
-	c.s.apply(func(*txn) { c.run.Checking = true })
-	return func() { c.s.apply(func(*txn) { c.run.Checking = false }) }
+func (h runHost) showChecking() (done func()) {
+	h.s.apply(func(*txn) { h.run.Checking = true })
+	return func() { h.s.apply(func(*txn) { h.run.Checking = false }) }
 }
 
 // start returns the files that the run's first tasks are given.
@@ -187,10 +187,15 @@ func (c *runCheck) verdictOn(ctx context.Context, e *runEnd, q *runQueue, tries 
 	}
 	verdict.Tries = tries
 	verdict.Patch = e.merged.Digest
-	c.update(func(*txn) runs.Update {
-		return runs.Update{Events: []store.Event{event("check."+string(verdict.Status), "", c.run.Name, "")}}
-	})
+	c.noteVerdict(verdict.Status)
 	return &verdict
+}
+
+// noteVerdict records that the run's combined work was checked.
+func (h runHost) noteVerdict(status taskboard.CheckStatus) {
+	h.update(func(*txn) runs.Update {
+		return runs.Update{Events: []store.Event{event("check."+string(status), "", h.run.Name, "")}}
+	})
 }
 
 func (c *runCheck) canFix(ctx context.Context, verdict *taskboard.Verdict) bool {

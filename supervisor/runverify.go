@@ -19,7 +19,7 @@ import (
 )
 
 // verifier sees to it that a run's last head passes the check of every task that is in it.
-// It changes nothing that is stored, so a restart simply does it all again.
+// It stores nothing but events, so a restart simply does it all again.
 type verifier struct {
 	*runQueue
 	state    *teamrun.State
@@ -34,6 +34,7 @@ type verifier struct {
 // state. The caller stores v.undone with the run's end, and closes v.
 func (q *runQueue) verify(ctx context.Context, state *teamrun.State, head *changes.Head) *verifier {
 	v := &verifier{runQueue: q, state: state, head: head, pinned: map[checkKey]bool{}, ignored: map[checkKey]bool{}}
+	defer q.showChecking()()
 	before := *state
 	before.Tasks = slices.Clone(state.Tasks)
 	for {
@@ -94,9 +95,11 @@ func (v *verifier) firstBroken(ctx context.Context) (*changes.Head, error) {
 	}
 	for i, h := range slices.Backward(latest) {
 		if !passed[i] {
+			v.noteVerdict(taskboard.CheckFailed)
 			return h, nil
 		}
 	}
+	v.noteVerdict(taskboard.CheckPassed)
 	return nil, nil
 }
 

@@ -58,7 +58,7 @@ type Run struct {
 	TeamID string // such as team-1
 	Number int
 
-	// Checking is whether its own check is being run, or made to pass.
+	// Checking is whether checks are being run on its base or its combined work, or made to pass.
 	Checking bool
 
 	tasks     []taskboard.Entry // as last stored
