@@ -24,11 +24,15 @@ const loneDir = "/run/navra-program"
 // The reasons for which Find gives no program.
 var (
 	ErrNotFound = errors.New("this host does not have it")
-	ErrScript   = errors.New("is only a wrapper or a shim, which is not mounted")
+	ErrShim     = errors.New("is only a wrapper or a shim, which is not mounted")
+	ErrScript   = fmt.Errorf("%w", ErrShim) // one that could be mounted all the same, if it is the program
 )
 
 // homeFolders are where installers put programs, which a service's PATH does not list.
 var homeFolders = []string{".local/bin", ".npm-global/bin", ".bun/bin", ".opencode/bin"}
+
+// dispatchers are compiled programs that start whichever other one a link to them is named after.
+var dispatchers = []string{"volta-shim", "mise", "rtx", "proto-shim", "aqua-proxy", "snap"}
 
 // Host says where to look.
 type Host struct {
@@ -49,7 +53,7 @@ func (h Host) Find(name string) (Program, error) {
 	for _, link := range h.lookPath(name) {
 		var p Program
 		p, err = h.describe(link)
-		if !errors.Is(err, ErrScript) {
+		if !errors.Is(err, ErrShim) {
 			return p, err
 		}
 	}
@@ -70,6 +74,8 @@ func (h Host) describe(link string) (Program, error) {
 	}
 	p := Program{Path: link}
 	switch interpreter := interpreterOf(file); {
+	case slices.Contains(dispatchers, filepath.Base(file)) && filepath.Base(file) != filepath.Base(link):
+		err = fmt.Errorf("this host's %s %w", link, ErrShim)
 	case interpreter == "":
 		p.Commands = [][]string{{p.showAlone(file, filepath.Base(link))}}
 	case path.Base(interpreter) == "node" && npmPackage(file) != "":

@@ -45,6 +45,10 @@ func TestOnlyWhatAProgramNeedsIsShown(t *testing.T) {
 			map[string]string{"bin/x": "#!/bin/sh\nKEY=secret exec x", ".local/bin/x": native},
 			"[[/run/navra-program/x]]", "[~/.local/bin/x]",
 		},
+		"behind a version manager's compiled shim": {
+			map[string]string{"bin/x": "->~/.volta/volta-shim", ".volta/volta-shim": native, ".local/bin/x": native},
+			"[[/run/navra-program/x]]", "[~/.local/bin/x]",
+		},
 		"in pnpm's store": {
 			map[string]string{"bin/x": "->~/g/.pnpm/x@1/node_modules/x/cli.js", "g/.pnpm/x@1/node_modules/x/cli.js": nodeScript},
 			"[[node ~/g/.pnpm/x@1/node_modules/x/cli.js]]", "[~/g/.pnpm]",
