@@ -5,10 +5,13 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"navrad/internal/protocol/chat"
 )
 
 func TestMessagesAreReadInAnyFormAndWrittenInOne(t *testing.T) {
 	const withCall = `{"content":"","tool_calls":[{"function":{"name":"a","arguments":"{\"x\":1}"}}]}`
+	const withNote = `{"content":"` + chat.FileNote + `"}`
 	for sent, want := range map[string]string{
 		`{"role":"assistant","content":null}`:                                 `{"role":"assistant","content":""}`,
 		`{"content":[{"type":"text","text":"a"},{"type":"text","text":"b"}]}`: `{"content":"ab"}`,
@@ -19,6 +22,8 @@ func TestMessagesAreReadInAnyFormAndWrittenInOne(t *testing.T) {
 		`{"Content":"a","Content":"\ud800"}`: "{\"content\":\"\ufffd\"}",
 		`{"tool_calls":[{"function":{"arguments":null}},{"function":{}}]}`: `{"content":"",` +
 			`"tool_calls":[{"function":{"arguments":""}},{"function":{"arguments":""}}]}`,
+		`{"content":[{"type":"file","file":{"file_data":"data:application/pdf;base64,AAAA"}}]}`: withNote,
+		`{"content":[{"type":"input_audio","input_audio":{"data":"AAAA","format":"wav"}}]}`:     withNote,
 	} {
 		var m Message
 		if err := json.Unmarshal([]byte(sent), &m); err != nil {
@@ -30,11 +35,12 @@ func TestMessagesAreReadInAnyFormAndWrittenInOne(t *testing.T) {
 	}
 }
 
-func TestContentThatIsNeitherTextNorAnInlineImageIsRefused(t *testing.T) {
+func TestContentThatIsMalformedOrNotInlineIsRefused(t *testing.T) {
 	for _, content := range []string{`[{"type":"image_url"}]`,
 		`[{"type":"image_url","image_url":{"url":"http://127.0.0.1/a.png"}}]`,
 		`[{"type":"image_url","image_url":{"url":"data:text/html;base64,AAAA"}}]`,
 		`[{"type":"image_url","image_url":{"url":"data:image/png;base64,?"}}]`,
+		`[{"type":"file","file":{"file_id":"file-1"}}]`,
 		`[1]`, `7`, `[{"type":"text","text":7}]`} {
 		if json.Unmarshal([]byte(`{"content":`+content+`}`), new(Message)) == nil {
 			t.Errorf("%s was accepted", content)

@@ -105,6 +105,13 @@ func (m *Message) readParts(parts []any) error {
 				return err
 			}
 			m.Images = append(m.Images, image)
+		case "file":
+			if file, _ := fields["file"].(map[string]any); file["file_data"] == nil {
+				return chat.ErrNotInline
+			}
+			said.WriteString(chat.FileNote)
+		case "input_audio":
+			said.WriteString(chat.FileNote)
 		default:
 			return fmt.Errorf("content of type %.40q is not supported: send text or image_url", kind)
 		}
