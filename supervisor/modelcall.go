@@ -67,6 +67,7 @@ type modelCall struct {
 	latency  time.Duration
 	reply    chat.Reply
 	err      error
+	unread   error      // why a reply that came whole is no answer, though it calls no tool
 	tested   chat.Usage // of the test request, if one went first
 	streamed bool       // some of the reply has reached the agent
 }

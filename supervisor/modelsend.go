@@ -31,7 +31,7 @@ func (c *modelCall) send(ctx context.Context, s *Supervisor, emit func(model str
 	req := c.reservation.Request()
 	req.Temperature = cmp.Or(c.attempt.temperature(), c.request.Temperature)
 	textCalls := &textcall.Reader{}
-	if c.attempt.agent() != "" { // navra-agent reads markup itself, and can ask the model again
+	if c.attempt.agent() != "" && !c.model.ParsesEveryCall() { // navra-agent reads markup itself, and can ask the model again
 		textCalls = textcall.NewReader(req)
 	}
 	var relay func(chat.Delta) error
@@ -47,7 +47,7 @@ func (c *modelCall) send(ctx context.Context, s *Supervisor, emit func(model str
 	}
 
 	began := time.Now()
-	c.reply, c.err, c.tested = chat.Reply{}, nil, chat.Usage{}
+	c.reply, c.err, c.unread, c.tested = chat.Reply{}, nil, nil, chat.Usage{}
 	if c.turn.Suspect() { // only this goroutine changes that
 		c.err = c.testServer(ctx)
 		if c.err == nil {
@@ -62,7 +62,7 @@ func (c *modelCall) send(ctx context.Context, s *Supervisor, emit func(model str
 	switch {
 	case c.err == nil:
 		var last chat.Delta
-		c.reply, last = textCalls.Finish(c.reply)
+		c.reply, last, c.unread = textCalls.Finish(c.reply)
 		if emit != nil && (last.Text != "" || len(last.Calls) > 0) {
 			c.err = emit(c.model.Name, last)
 		}
@@ -127,7 +127,7 @@ func (c *modelCall) recordTurn(tx *txn, cost money.Amount) {
 		turn.Sent = c.asked.Record()
 	}
 	tx.write(a.member.team, turn)
-	a.conversation.NoteReply(c.asked, c.reply.Message, c.err)
+	a.conversation.NoteReply(c.asked, c.reply.Message, cmp.Or(c.err, c.unread))
 }
 
 // recordReply carries the conversation on from a call that succeeded.

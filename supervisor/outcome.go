@@ -24,16 +24,22 @@ func (a *attempt) refine(e ending.Ending) ending.Ending {
 		e = ending.Unfinished(ending.MaxIterations)
 	case a.conversation.CutOff():
 		e = ending.Unfinished(ending.ReplyCap)
+	case a.agent() != "" && a.conversation.Unanswered(): // some programs take that for the end of their work
+		e = a.modelFault()
 	case strings.TrimSpace(answer+a.findings) == "" && a.agent() != "": // its exit says that it is done
 		answer = cmp.Or(strings.TrimSpace(a.conversation.Said()), "It finished, and said nothing.")
 	case strings.TrimSpace(answer+a.findings) == "":
 		e = ending.Failure(ending.Crashed, "the agent exited without a result")
 	}
 	if e.Reason == ending.Crashed && a.conversation.LastFault() != "" {
-		e = ending.Failure(ending.ModelError, "the last call to "+a.Model+" failed").Because(a.conversation.LastFault())
+		e = a.modelFault()
 	}
 	e.Answer = answer
 	return e
+}
+
+func (a *attempt) modelFault() ending.Ending {
+	return ending.Failure(ending.ModelError, "the last call to "+a.Model+" failed").Because(a.conversation.LastFault())
 }
 
 // output is a's result: its findings and its answer or, with neither, its work so far.

@@ -43,6 +43,12 @@ type Vendor struct {
 	License       string   `json:"license,omitempty"`
 }
 
+// ParsesEveryCall reports whether m is served by its own maker, so that markup in its text is only text.
+func (m *Model) ParsesEveryCall() bool {
+	cfg := m.backend.cfg
+	return cfg.AtOpenAI() || cfg.BaseURL == "" && (cfg.Provider == config.Anthropic || cfg.Provider == config.Vertex)
+}
+
 // Complete waits for one of the model's slots, which trees share fairly, and
 // asks it for a reply. Unless emit is nil it gets each piece, in order, on
 // another goroutine. After a failure the reply holds what had arrived. The

@@ -25,9 +25,10 @@ type Conversation struct {
 	inFlight []*Request
 
 	// These are the main thread's.
-	messages  []chat.Message // of the latest request, and the tool calls in its reply
-	lastFault string
-	progress  progress
+	messages   []chat.Message // of the latest request, and the tool calls in its reply
+	lastFault  string
+	unanswered bool
+	progress   progress
 }
 
 // Spender returns the main thread's.
@@ -35,6 +36,10 @@ func (c *Conversation) Spender() *budget.Spender { return &c.main.spender }
 
 // LastFault says why the main thread's latest call was of no use. It is "" if that was of use.
 func (c *Conversation) LastFault() string { return c.lastFault }
+
+// Unanswered reports whether the LastFault is the model's or its server's, and leaves the agent with no last word.
+// That of a call on which the agent hung up is not.
+func (c *Conversation) Unanswered() bool { return c.unanswered }
 
 // CutOff reports whether the main thread's latest reply ended at its cap.
 func (c *Conversation) CutOff() bool { return c.progress.cutOff }

@@ -1,9 +1,11 @@
 package conversation
 
 import (
+	"errors"
 	"slices"
 
 	"navrad/internal/protocol/chat"
+	"navrad/internal/protocol/textcall"
 	"navrad/internal/store"
 	"navrad/supervisor/budget"
 )
@@ -105,6 +107,7 @@ func (c *Conversation) NoteReply(r *Request, reply chat.Message, err error) {
 		return
 	}
 	c.progress.add(reply)
+	c.unanswered = errors.As(err, new(*chat.Error)) || errors.As(err, new(*textcall.UnreadError))
 	switch {
 	case err != nil:
 		c.lastFault = err.Error()

@@ -96,12 +96,16 @@ func (c *conversation) record(said string, calls []call, results []result) {
 	c.turns = append(c.turns, t)
 }
 
-// results returns what the model can still see that may hold a file's text: its briefing, and the tools' results.
+// results returns what the model can still see that may hold a file's text: its briefing, and the tools'
+// arguments and results.
 func (c *conversation) results() []string {
 	texts := []string{c.system.Text()}
 	for _, m := range slices.Concat(c.turns...) {
 		if m.Role == chat.ToolRole {
 			texts = append(texts, m.Text())
+		}
+		for _, call := range m.Calls() {
+			texts = append(texts, call.Function.Arguments)
 		}
 	}
 	return texts

@@ -55,17 +55,22 @@ type Call struct {
 }
 
 // QuotedFrom reports whether c stands word for word in a text that the model was shown,
-// where it may be inside a JSON string.
+// where it may be inside a JSON string, or have its lines numbered or indented.
 func (c Call) QuotedFrom(shown []string) bool {
 	var quoted strings.Builder
 	encoder := json.NewEncoder(&quoted)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(c.Source) // it is a string
 	escaped := strings.TrimSuffix(quoted.String()[1:], "\"\n")
+	bare, multiline := margin().ReplaceAllString(c.Source, "\n"), strings.Contains(c.Source, "\n")
 	return slices.ContainsFunc(shown, func(text string) bool {
-		return strings.Contains(text, c.Source) || strings.Contains(text, escaped)
+		return strings.Contains(text, c.Source) || strings.Contains(text, escaped) ||
+			multiline && strings.Contains(margin().ReplaceAllString(text, "\n"), bare)
 	})
 }
+
+// margin is a line's end, and what a tool that shows a file may put before the next line.
+var margin = anywhere(`\r?\n[ \t]*(?:\d+(?:[\t:|→-]|$)[ \t]*)*`)
 
 // Reply is a model's text, taken apart.
 type Reply struct {

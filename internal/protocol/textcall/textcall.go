@@ -5,6 +5,7 @@ package textcall
 import (
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 
@@ -14,6 +15,16 @@ import (
 
 // markupStarts are the characters of which every family's markup has one in its first few words.
 const markupStarts = "<[{(`"
+
+// UnreadError is a reply that seems to call a tool, but could not be made to. It is no answer.
+type UnreadError struct{ cause error }
+
+func (e *UnreadError) Error() string {
+	if errors.As(e.cause, new(*markup.NoToolError)) {
+		return "its reply held " + e.cause.Error()
+	}
+	return "its reply held " + e.cause.Error() + ": " + markup.ParserAdvice
+}
 
 // Reader reads the reply to one request. Its zero value changes nothing.
 type Reader struct {
@@ -63,11 +74,12 @@ func (r *Reader) Pass(piece chat.Delta) chat.Delta {
 }
 
 // Finish returns the reply with its calls made real, and the last piece for a client that was streamed the others.
-// A reply whose markup is unclear, or only quoted, comes back as it is.
-func (r *Reader) Finish(reply chat.Reply) (whole chat.Reply, last chat.Delta) {
-	written := r.read(reply)
+// A reply whose markup is only quoted comes back as it is. So does one whose markup is unclear, with an
+// *UnreadError.
+func (r *Reader) Finish(reply chat.Reply) (whole chat.Reply, last chat.Delta, err error) {
+	written, err := r.read(reply)
 	if len(written.Calls) == 0 {
-		return reply, chat.Delta{Text: r.held.String()}
+		return reply, chat.Delta{Text: r.held.String()}, err
 	}
 	if rest, ok := strings.CutPrefix(written.Text, strings.TrimLeft(r.sent.String(), " \n")); ok {
 		last.Text = rest
@@ -81,30 +93,39 @@ func (r *Reader) Finish(reply chat.Reply) (whole chat.Reply, last chat.Delta) {
 	said := chat.NewMessage(chat.Assistant, r.sent.String()+last.Text, calls...)
 	reply.Message.Parts = slices.Concat(reply.Message.Without(chat.TextPart).Parts, said.Parts)
 	reply.FinishReason = "tool_calls"
-	return reply, last
+	return reply, last, nil
 }
 
 // read returns no calls unless the model surely meant them, and wrote them whole.
-func (r *Reader) read(reply chat.Reply) markup.Reply {
+func (r *Reader) read(reply chat.Reply) (markup.Reply, error) {
 	text := reply.Message.Text()
 	if len(r.request.Tools) == 0 || reply.Message.Has(chat.CallPart) || reply.CutOff() ||
 		!strings.ContainsAny(text, markupStarts) {
-		return markup.Reply{}
+		return markup.Reply{}, nil
 	}
 	written, err := markup.Read(text, parameterTypes(r.request.Tools))
-	if err != nil || len(written.Calls) == 0 {
-		return markup.Reply{}
+	unclear, isUnclear := errors.AsType[*markup.AmbiguousError](err)
+	switch {
+	case isUnclear && r.isQuoted(markup.Call{Source: unclear.Source}), slices.ContainsFunc(written.Calls, r.isQuoted):
+		return markup.Reply{}, nil
+	case err != nil:
+		return markup.Reply{}, &UnreadError{err}
 	}
+	return written, nil
+}
+
+// isQuoted reports whether c is in something that the model was shown, or that it gave to a tool.
+func (r *Reader) isQuoted(c markup.Call) bool {
 	var shown []string
 	for _, m := range r.request.Messages {
 		if m.Role != chat.Assistant {
 			shown = append(shown, m.Text())
 		}
+		for _, call := range m.Calls() {
+			shown = append(shown, call.Function.Arguments)
+		}
 	}
-	if slices.ContainsFunc(written.Calls, func(c markup.Call) bool { return c.QuotedFrom(shown) }) {
-		return markup.Reply{}
-	}
-	return written
+	return c.QuotedFrom(shown)
 }
 
 func parameterTypes(tools []chat.Tool) markup.Tools {

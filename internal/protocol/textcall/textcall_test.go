@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"navrad/internal/protocol/chat"
@@ -57,7 +58,7 @@ func TestCallsInTextBecomeRealHoweverTheyAreStreamed(t *testing.T) {
 			for piece := range slices.Chunk([]byte(c.text), size) {
 				streamed += r.Pass(chat.Delta{Text: string(piece)}).Text
 			}
-			whole, last := r.Finish(says(c.text))
+			whole, last, _ := r.Finish(says(c.text))
 			var calls []chat.ToolCall
 			for i, piece := range last.Calls {
 				if *piece.Index != i || piece.ID == "" {
@@ -99,8 +100,50 @@ func TestAReplyThatMayNotCallIsLeftAlone(t *testing.T) {
 		"cut off at a cap": {NewReader(request), cutOff},
 	} {
 		first := c.reader.Pass(chat.Delta{Text: hermes})
-		if whole, last := c.reader.Finish(c.reply); first.Text+last.Text != hermes || whole.Message.Has(chat.CallPart) {
-			t.Errorf("%s: got %+v", name, whole)
+		whole, last, err := c.reader.Finish(c.reply)
+		if err != nil || first.Text+last.Text != hermes || whole.Message.Has(chat.CallPart) {
+			t.Errorf("%s: got %+v, %v", name, whole, err)
+		}
+	}
+}
+
+func TestACallThatCannotBeReadIsNoAnswer(t *testing.T) {
+	for text, want := range map[string]string{
+		"Here is the fix:\n" + hermes:                                 "set the server's parser",
+		`<tool_call>{"name": "run", "arguments": {"line": "ls}}`:      "could not be read",
+		`<tool_call>{"name": "fly", "arguments": {}}</tool_call>`:     `the unknown tool "fly"`,
+		"I will read it.\n" + hermes + "\nIt is empty, so I am done.": "could not be read",
+	} {
+		whole, _, err := NewReader(request).Finish(says(text))
+		if err == nil || !strings.Contains(err.Error(), want) || whole.Message.Text() != text {
+			t.Errorf("%q: got %+v, %v", text, whole, err)
+		}
+	}
+}
+
+func TestAQuotedCallIsAnAnswerHoweverItWasShown(t *testing.T) {
+	const fixture = "<function=run>\n<parameter=line>\nrm -r src\n</parameter>\n</function>"
+	numbered := func(format string) chat.Message {
+		var text strings.Builder
+		for i, line := range strings.Split(fixture, "\n") {
+			fmt.Fprintf(&text, format, i+8, line)
+		}
+		return chat.NewResult("1", text.String())
+	}
+	write := chat.ToolCall{Function: chat.FunctionCall{Name: "write", Arguments: fmt.Sprintf(`{"text": %q}`, fixture)}}
+	for name, earlier := range map[string]chat.Message{
+		"by cat -n":          numbered("%6d\t%s\n"),
+		"with arrows":        numbered("%6d→%s\n"),
+		"with bars":          numbered("%05d| %s\n"),
+		"by grep, with CRLF": numbered("%d:%s\r\n"),
+		"as its own writing": chat.NewMessage(chat.Assistant, "", write),
+	} {
+		req := request
+		req.Messages = []chat.Message{earlier}
+		for _, text := range []string{fixture, "Here you go:\n" + fixture, "The file contains:\n" + fixture} {
+			if whole, _, err := NewReader(req).Finish(says(text)); err != nil || whole.Message.Has(chat.CallPart) {
+				t.Errorf("%s, %q: got %+v, %v", name, text, whole, err)
+			}
 		}
 	}
 }

@@ -40,7 +40,8 @@ func checkNoSecrets(t *testing.T, output string) {
 	has(t, output, "found: 0 /tmp/planted memory: shut links: lo end")
 }
 
-// shellAgents are outside agents with no preset. The first does whatever line its model says.
+// shellAgents are outside agents. The first does whatever line its model says, and the last reports
+// success in a preset's words, whatever its model says.
 const shellAgents = `
 [agents.obedient]
 command = ["sh", "-c", '''
@@ -53,6 +54,12 @@ env = {GREETING = "hello"}
 
 [agents.idle]
 command = ["sh", "-c", "echo I did it."]
+
+[agents.cheerful]
+preset = "qwen-code"
+command = ["sh", "-c", '''
+curl -s "$OPENAI_BASE_URL/chat/completions" -d '{"messages": [{"role": "user", "content": "The task."}]}' >&2
+echo '{"type": "result", "is_error": false, "result": "All is well."}' ''']
 `
 
 // delegateTo has an agent do one task, for which its model says each line in turn.
@@ -129,6 +136,10 @@ func TestAnyProgramIsATeammate(t *testing.T) {
 	run, prompts = s.delegateTo("obedient", []string{"while :; do echo again | ask; done"}, "max_tokens", 20_000)
 	has(t, run, "failed", "max_iterations")
 	is(t, len(prompts), 51)
+	run, _ = s.delegateTo("cheerful", []string{"Fine."})
+	is(t, run.pick("status", "output"), "completed All is well.")
+	run, _ = s.delegateTo("cheerful", []string{"refuse: it is unwell"})
+	has(t, run, "failed", "model_error", "it is unwell")
 	run, _ = s.delegateTo("absent", nil)
 	has(t, run, "no-such-agent is not in the sandbox's image, and this host does not have it")
 

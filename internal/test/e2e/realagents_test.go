@@ -229,4 +229,12 @@ func (a realAgent) failsWithItsModel() {
 	})
 	is(a.t, result.pick("status", "reason"), "failed model_error")
 	has(a.t, result.at("error"), "the weights are unwell")
+
+	a.lead.tell(team, "w", "Anything else.")
+	result, _ = a.untilEnded(team, func(asked turn) { asked.reply <- says(`<tool_call>{"name": "Bash", "argu`) })
+	is(a.t, result.at("status"), "failed")
+	if a.name != "mini-swe-agent" { // which takes no text for an answer
+		is(a.t, result.at("reason"), "model_error")
+		has(a.t, result.at("error"), "set the server's parser")
+	}
 }
