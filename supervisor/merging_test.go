@@ -56,16 +56,16 @@ func (r *rig) backlog(check string, tasks ...teamrun.Task) string {
 	}})
 }
 
-func (r *rig) operatorCall(team string) *supervisor.Call {
+func (r *rig) operatorCall() *supervisor.Call {
 	r.t.Helper()
-	call, err := r.supervisor.Begin(r.t.Context(), r.supervisor.Operator(), team, supervisor.Anyone)
+	call, err := r.supervisor.Begin(r.t.Context(), r.supervisor.Operator(), "", supervisor.Anyone)
 	must(r.t, err)
 	return call
 }
 
 func (r *rig) launch(req supervisor.LaunchRequest) string {
 	r.t.Helper()
-	flow, err := r.operatorCall("").Launch(r.t.Context(), req)
+	flow, err := r.operatorCall().Launch(r.t.Context(), req)
 	must(r.t, err)
 	return flow.FlowID
 }
@@ -79,7 +79,7 @@ func (r *rig) drive(run string, work func(task string, a *agent)) api.Flow {
 			must(r.t, a.ask(a.work.Task, a.resumed()...))
 			work(a.taskID(), a)
 		}
-		flow, err := r.operatorCall("").Flow(r.t.Context(), supervisor.FlowRequest{ID: run, Outputs: true})
+		flow, err := r.operatorCall().Flow(r.t.Context(), supervisor.FlowRequest{ID: run, Outputs: true})
 		must(r.t, err)
 		if flow.Status.Ended() {
 			return flow
@@ -295,7 +295,7 @@ func TestACheckThatFailsForNoTasksFaultTakesNothingOut(t *testing.T) {
 		var run, shown string
 		r.driver.Run = func(ctx context.Context, spec sandbox.Spec, command sandbox.Command) sandbox.Outcome {
 			if slices.Contains(command.Argv, "@a") && broken {
-				flow, _ := r.operatorCall("").Flow(ctx, supervisor.FlowRequest{ID: run})
+				flow, _ := r.operatorCall().Flow(ctx, supervisor.FlowRequest{ID: run})
 				shown = flow.Detail
 				return sandbox.Outcome{Code: 1}
 			}
@@ -413,7 +413,7 @@ func TestThroughRestartsEveryTaskIsMergedOnceOrSaysWhyNot(t *testing.T) {
 					}
 					a.box.Print("done")
 				}
-				flow, err := r.operatorCall("").Flow(t.Context(), supervisor.FlowRequest{ID: run})
+				flow, err := r.operatorCall().Flow(t.Context(), supervisor.FlowRequest{ID: run})
 				must(t, err)
 				if !flow.Status.Ended() && turn < 1000 {
 					continue
