@@ -108,6 +108,7 @@ func (s *Supervisor) Complete(
 		const why = "a lead token has no model: only teammates call /v1, so send the work with team_message"
 		return Completion{}, s.refuse(caller, refusal(why))
 	}
+	s.awaitConversation(ctx, caller)
 	call := newModelCall(caller, req)
 	for {
 		if err := s.await(ctx, &call.attempt.changed, call.admit); err != nil {
@@ -130,6 +131,15 @@ func (s *Supervisor) Complete(
 		_ = s.opts.Store.Wait(ctx, commit)
 		return Completion{Model: call.model.Name, Reply: call.reply}, call.err
 	}
+}
+
+// awaitConversation waits while the caller's attempt is being adopted. Until then its model's
+// reasoning is only on disk, and a request would go without it. Any failure is left for admit to meet.
+func (s *Supervisor) awaitConversation(ctx context.Context, caller Caller) {
+	a := caller.attempt
+	_ = s.await(ctx, &a.changed, func(tx *txn) (bool, error) {
+		return a.modelCalls.model != nil || a.modelCalls.noModel != nil, tx.checkStanding(caller)
+	})
 }
 
 // PinnedModel is the model that a caller's requests go to.

@@ -44,12 +44,18 @@ type providerMock struct {
 
 var stepID = regexp.MustCompile(`step(\d{5})`)
 
-// serveDialect starts a mock. Its model calls before, if that is set, ahead of each reply.
+// serveDialect starts a mock. It calls before, if that is set, ahead of each reply and each listing.
 func serveDialect(t *testing.T, d dialect, files []string, before func(r *http.Request, step int)) *providerMock {
 	m := &providerMock{dialect: d}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /api/show", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `{"capabilities":["completion","tools","thinking","vision"]}`)
+	})
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+		if before != nil {
+			before(r, listing)
+		}
+		http.NotFound(w, r)
 	})
 	mux.HandleFunc("POST "+d.path, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -395,3 +401,6 @@ func claudeDialect(vertex bool) dialect {
 	}
 	return d
 }
+
+// listing is the step of a request that asks a mock about its models.
+const listing = -1

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // pictureFiles returns a key for a mock and a small picture, and that as a model is sent it.
@@ -57,6 +58,13 @@ func TestReasoningOutlastsTheDaemon(t *testing.T) {
 	mock := serveDialect(t, dialects["Claude"], []string{"src/auth.go", "src/auth.go"}, func(r *http.Request, step int) {
 		if step == 2 {
 			once.Do(func() { close(held); <-r.Context().Done() })
+		}
+		select {
+		case <-held:
+			if step == listing { // so that the agent asks again before the new daemon has adopted it
+				time.Sleep(2 * time.Second)
+			}
+		default:
 		}
 	})
 	files, _ := pictureFiles(t)
