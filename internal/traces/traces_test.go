@@ -185,7 +185,7 @@ func TestNothingWaitsForACollectorThatNeverAnswers(t *testing.T) {
 	for range 4 * maxQueued {
 		tracer.ToolCall(a.AttemptID, "file_read", time.Now(), "")
 	}
-	is(t, poll.Until(time.Minute, tracer.collector.unresponsive.Load), true)
+	is(t, poll.Until(poll.Patience, tracer.collector.unresponsive.Load), true)
 	tracer.Close()
 }
 

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"navrad/internal/remote"
+	"navrad/internal/test/poll"
 	"navrad/sandbox"
 )
 
@@ -113,7 +114,7 @@ func lostAnswersMakeOnePod(t *testing.T, p plane) {
 func deleteWaitsForTheNode(t *testing.T, p plane) {
 	c := open(t, p.options())
 	c.outageTimeout = time.Hour
-	ctx, cancel := context.WithTimeout(t.Context(), outageTimeout)
+	ctx, cancel := context.WithTimeout(t.Context(), poll.Patience)
 	defer cancel()
 
 	b := create(t, c, newLaunch())
@@ -203,7 +204,7 @@ func connectSaysWhatIsWrong(t *testing.T, p plane) {
 
 func podsOutlastARestart(t *testing.T, p plane) {
 	c := open(t, p.options())
-	c.outageTimeout = 3 * outageTimeout
+	c.outageTimeout = poll.Patience
 	survivor, victim := create(t, c, newLaunch()), create(t, c, newLaunch())
 
 	// A second watch stays down until the server is back, and so misses a deletion.

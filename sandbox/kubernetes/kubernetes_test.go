@@ -14,11 +14,9 @@ import (
 
 	"navrad/internal/remote"
 	"navrad/internal/test/kubetest"
+	"navrad/internal/test/poll"
 	"navrad/sandbox"
 )
-
-// outageTimeout bounds each wait. Only a failing test lasts that long.
-const outageTimeout = time.Minute
 
 func TestOnARealAPIServer(t *testing.T) {
 	p := newPlane(t)
@@ -74,7 +72,7 @@ func (p plane) options() Options {
 
 func open(t testing.TB, options Options) *cluster {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), outageTimeout)
+	ctx, cancel := context.WithTimeout(t.Context(), poll.Patience)
 	defer cancel() // which must not end the watch
 	c, err := connect(ctx, options)
 	must(t, err)
@@ -98,7 +96,7 @@ func create(t testing.TB, c *cluster, launch remote.Launch) remote.Box {
 }
 
 func ended(t testing.TB, b remote.Box) (sandbox.Exit, error) {
-	ctx, cancel := context.WithTimeout(t.Context(), outageTimeout)
+	ctx, cancel := context.WithTimeout(t.Context(), poll.Patience)
 	defer cancel()
 	return b.Ended(ctx)
 }
@@ -165,10 +163,8 @@ func (a admin) wantNothingLeft(t *testing.T, c *cluster) {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for giveUp := time.Now().Add(outageTimeout); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
+	if !poll.Until(poll.Patience, holds) {
+		t.Fatalf("gave up waiting until %s", what)
 	}
 }
 

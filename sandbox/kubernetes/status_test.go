@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"navrad/internal/test/poll"
 	"navrad/sandbox"
 )
 
@@ -173,7 +174,7 @@ func failedStart(t *testing.T, p plane, timeout time.Duration, status string) er
 	defer driver.Close()
 	var starting sync.WaitGroup
 	defer starting.Wait()
-	ctx, cancel := context.WithTimeout(t.Context(), outageTimeout)
+	ctx, cancel := context.WithTimeout(t.Context(), poll.Patience)
 	defer cancel()
 	starting.Go(func() { _, err = driver.Start(ctx, sandbox.Spec{Attempt: "doomed", Lifetime: time.Hour}) })
 	var pod string

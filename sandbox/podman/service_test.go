@@ -60,7 +60,7 @@ func actAsDaemon(runDir string) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	if !poll.Until(time.Minute, holds) {
+	if !poll.Until(poll.Patience, holds) {
 		t.Fatalf("gave up waiting until %s", what)
 	}
 }

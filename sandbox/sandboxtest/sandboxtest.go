@@ -20,8 +20,8 @@ import (
 	"navrad/sandbox"
 )
 
-// patience bounds each wait. Only a failing test lasts that long.
-const patience = time.Minute
+// patience bounds each wait.
+const patience = poll.Patience
 
 // Limits are those of every sandbox in the suite. Open the driver with them.
 var Limits = sandbox.Limits{MemoryBytes: 128 << 20, CPUs: 1.5, PIDs: 128}
@@ -222,7 +222,7 @@ func (s Subject) shortLifetime(t testing.TB) time.Duration {
 	t.Helper()
 	began := time.Now()
 	s.Do(t, "nothing", "")
-	return min(max(s.stretch(5*time.Second), 4*time.Since(began)), patience*3/4)
+	return min(max(s.stretch(5*time.Second), 4*time.Since(began)), 45*time.Second)
 }
 
 // shortTimeout is one that a test can wait out, and that still lets a command begin on a busy host.

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"navrad/ifc"
 	"navrad/internal/store"
@@ -199,7 +198,7 @@ func TestOnlyIdleAndCapturedWorkspacesGoForRoom(t *testing.T) {
 	r.openPool(r.db, worktree.Options{TotalBytes: 4 << 20})
 	r.restart()
 
-	gone := poll.Until(time.Minute, func() bool {
+	gone := poll.Until(poll.Patience, func() bool {
 		r.check(r.collector().Sweep(t.Context()))
 		return !exists(idle.Tree().Dir())
 	})

@@ -8,12 +8,12 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
 	"navrad/internal/config"
+	"navrad/internal/test/poll"
 )
 
 const secret = "s3cr3t/\"key\"+<1>"
@@ -115,10 +115,8 @@ func (r rig) awaitTool(name string) {
 
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain for %s", what)
-		}
+	if !poll.Until(poll.Patience, done) {
+		t.Fatalf("waited in vain for %s", what)
 	}
 }
 

@@ -133,7 +133,7 @@ func TestABacklogBecomesABranchThroughAnOutageAndTwoKills(t *testing.T) {
 
 	// No command runs meanwhile, so the branch is the follower's work.
 	model.awaitAnswers(t, n)
-	if !poll.Until(3*patience, func() bool { return contentOf(filepath.Join(work, ".git/refs/heads/night")) != "" }) {
+	if !poll.Until(patience, func() bool { return contentOf(filepath.Join(work, ".git/refs/heads/night")) != "" }) {
 		t.Fatal("no branch was made")
 	}
 

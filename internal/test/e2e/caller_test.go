@@ -182,7 +182,7 @@ func (c *caller) assign(team, name, message string, settings ...any) {
 
 func (c *caller) result(team, name string) doc {
 	c.t.Helper()
-	waited := c.call("team_wait", "team_id", team, "teammates", []string{name}, "timeout_secs", 5*patience.Seconds())
+	waited := c.call("team_wait", "team_id", team, "teammates", []string{name}, "timeout_secs", patience.Seconds())
 	is(c.t, waited.at("timed_out"), false)
 	return waited.at("members", 0)
 }

@@ -65,7 +65,7 @@ func (m *scriptedModel) about(word string) (requests []request) {
 func (c *caller) delegated(task string, settings ...any) doc {
 	c.t.Helper()
 	team := c.call("team_delegate", append(settings, "task", task)...).at("team_id").String()
-	return c.call("team_wait", "team_id", team, "timeout_secs", 4*patience.Seconds()).at("run")
+	return c.call("team_wait", "team_id", team, "timeout_secs", patience.Seconds()).at("run")
 }
 
 func TestOnlyAPatchThatPassesInAFreshSandboxIsASuccess(t *testing.T) {

@@ -40,20 +40,10 @@ func newStubborn(in installation, name, token string) *stubborn {
 
 func (l *stubborn) fresh() string { l.serial++; return fmt.Sprintf("%s_%d_", l.name, l.serial) }
 
-// until is eventually, with time for many restarts.
-func (l *stubborn) until(what string, holds func() bool) {
-	l.t.Helper()
-	for deadline := time.Now().Add(5 * patience); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			l.t.Fatalf("it never happened that %s", what)
-		}
-	}
-}
-
 func (l *stubborn) send(tool string, kv ...any) (status int, result doc) {
 	l.t.Helper()
 	body, _ := json.Marshal(rpc(tool, kv...))
-	l.until(tool+" is answered", func() bool {
+	eventually(l.t, tool+" is answered", func() bool {
 		req, _ := http.NewRequestWithContext(l.t.Context(), http.MethodPost, "http://navrad/mcp", bytes.NewReader(body))
 		req.Header, req.Close = http.Header{
 			"Content-Type": {"application/json"}, "Authorization": {"Bearer " + l.token},
@@ -136,7 +126,7 @@ func (l *stubborn) look(team string) (status doc) {
 
 // await waits for all of a team's work, which takes at least so many replies of the model.
 func (l *stubborn) await(team string, replies int) {
-	l.until("the work of "+team+" ends", func() bool {
+	eventually(l.t, "the work of "+team+" ends", func() bool {
 		l.look(team)
 		return l.call("team_wait", "team_id", team, "timeout_secs", 0.3).at("timed_out").v == false
 	})
@@ -230,7 +220,7 @@ func (l *stubborn) chatter() {
 // operate repeats one of the operator's commands until it succeeds.
 func (l *stubborn) operate(args ...string) string {
 	var got outcome
-	l.until(fmt.Sprint(args, " succeeds"), func() bool { got = l.installation.run(args...); return got.code == 0 })
+	eventually(l.t, fmt.Sprint(args, " succeeds"), func() bool { got = l.installation.run(args...); return got.code == 0 })
 	return strings.TrimSpace(got.stdout)
 }
 
@@ -241,8 +231,8 @@ func (l *stubborn) revocation() {
 	team := doomed.team()
 	doomed.add(team, "w")
 	doomed.write("team_message", "team_id", team, "to", "w", "message", "hang")
-	l.until("its teammate runs", func() bool { return doomed.look(team).at("members", 0, "detail").String() == "running" })
-	l.until("it is revoked", func() bool {
+	eventually(l.t, "its teammate runs", func() bool { return doomed.look(team).at("members", 0, "detail").String() == "running" })
+	eventually(l.t, "it is revoked", func() bool {
 		got := l.installation.run("token", "revoke", name)
 		return got.code == 0 || strings.Contains(l.installation.run("token", "inspect", doomed.token).stderr, "revoked")
 	})
@@ -250,7 +240,7 @@ func (l *stubborn) revocation() {
 		doomed.t = l.t
 		status, _ := doomed.send("team_list")
 		is(l.t, status, http.StatusUnauthorized)
-		l.until("its teammate is stopped", func() bool {
+		eventually(l.t, "its teammate is stopped", func() bool {
 			return strings.Contains(l.operate("audit", team), "attempt 1: shutdown")
 		})
 	})

@@ -62,7 +62,7 @@ func TestHostileCrowdFillsEverySandboxRootless(t *testing.T) {
 		}
 	}
 	for seen := int64(0); seen < crowd; seen = waiting.Load() {
-		if !poll.Until(3*patience, func() bool { return waiting.Load() > seen }) {
+		if !poll.Until(patience, func() bool { return waiting.Load() > seen }) {
 			t.Fatalf("only %d run; the last team is %v", seen, lead.status(teams[len(teams)-1]))
 		}
 	}

@@ -28,7 +28,7 @@ import (
 )
 
 // patience bounds a wait for something that should happen at once.
-const patience = time.Minute
+const patience = poll.Patience
 
 // shortTimeoutSecs is the lifetime of a team that a test waits out, with a real sandbox, whose start must fit in it
 // on a busy machine too. Deadlines that need no real sandbox are tested in package supervisor, on a fake clock.

@@ -53,7 +53,7 @@ func (c *caller) startRun(team string, tasks any, options ...any) string {
 
 func (c *caller) runResult(team string) doc {
 	c.t.Helper()
-	waited := c.call("team_wait", "team_id", team, "timeout_secs", 5*patience.Seconds())
+	waited := c.call("team_wait", "team_id", team, "timeout_secs", patience.Seconds())
 	is(c.t, waited.at("timed_out"), false)
 	return waited.at("run")
 }

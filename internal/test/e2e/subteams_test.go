@@ -99,7 +99,7 @@ func TestParentsLeaveSandboxesForTheirChildren(t *testing.T) {
 		lead.add(team, name, "tools", leadTools)
 	}
 	lead.tell(team, "*", "delegate")
-	waited := lead.call("team_wait", "team_id", team, "timeout_secs", 5*patience.Seconds())
+	waited := lead.call("team_wait", "team_id", team, "timeout_secs", patience.Seconds())
 	is(t, waited.at("members").each("status"), "[done done done done]")
 	has(t, waited, "delegated [delegated [did it myself", "max_sandboxes")
 }

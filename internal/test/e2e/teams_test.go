@@ -25,7 +25,7 @@ func reviewTeam(t *testing.T, lead *caller, mode string) doc {
 	is(t, lead.status(team).at("members").each("status"), "[idle idle]")
 	is(t, lead.tell(team, "*", "Review src/").at("recipients"), "[security quality]")
 
-	is(t, lead.call("team_wait", "team_id", team, "timeout_secs", 120).at("members").each("status"), "[done done]")
+	is(t, lead.call("team_wait", "team_id", team, "timeout_secs", patience.Seconds()).at("members").each("status"), "[done done]")
 	result := lead.call("team_result", "team_id", team, "teammate", "security")
 	has(t, result.at("output"), "I read: ", `password == "hunter2"`)
 	lacks(t, result, "hmm")

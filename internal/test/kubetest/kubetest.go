@@ -24,12 +24,10 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"navrad/internal/test/podmantest"
+	"navrad/internal/test/poll"
 	"navrad/internal/test/ports"
 	"navrad/internal/text/clip"
 )
-
-// patience bounds a start. Only a failing test lasts that long.
-const patience = 3 * time.Minute
 
 // Server is a control plane, which ends with the test that started it.
 type Server struct {
@@ -92,7 +90,7 @@ func (s *Server) Restart(t testing.TB) {
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
 		"--service-account-issuer=https://127.0.0.1",
 		"--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key")
-	giveUp := time.After(patience)
+	giveUp := time.After(poll.Patience)
 	for !s.ready() {
 		select {
 		case <-time.After(100 * time.Millisecond):

@@ -23,6 +23,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"navrad/internal/test/poll"
 )
 
 // Service is a running `podman system service`.
@@ -153,7 +155,7 @@ func (s *Service) serve(t testing.TB) {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		<-exited
 	})
-	for timeout := time.After(time.Minute); ; {
+	for timeout := time.After(poll.Patience); ; {
 		if conn, err := net.Dial("unix", s.Socket); err == nil {
 			conn.Close()
 			return

@@ -3,6 +3,10 @@ package poll
 
 import "time"
 
+// Patience bounds a test's wait for something that must happen. Only a failing test lasts that long, so it
+// is far above any honest wait: beside all the other tests on two cores, one second can become sixty.
+const Patience = 5 * time.Minute
+
 // Until reports whether holds came to be true within timeout.
 //
 // A check that runs a program, such as podman ps, would take a whole core from the work

@@ -48,7 +48,7 @@ func (f *fixture) watched(unlinked Unlinked) (tree *Tree, end func() error) {
 
 func (f *fixture) await(tree *Tree, holds func(watch) bool) {
 	f.Helper()
-	if !poll.Until(time.Minute, func() bool {
+	if !poll.Until(poll.Patience, func() bool {
 		for _, w := range f.watchList() {
 			if w.tree == tree && holds(w) {
 				return true
@@ -124,7 +124,7 @@ func TestADiskThatOthersFilledStopsNobodyAndRefusesWhatIsNew(t *testing.T) {
 
 	_, err := f.Create(t.Context(), "new", base, nil)
 	fails(t, err, "too little room", "workspace.min_free")
-	treetest.Equal(t, "crowded", poll.Until(time.Minute, f.Crowded), true)
+	treetest.Equal(t, "crowded", poll.Until(poll.Patience, f.Crowded), true)
 	_, err = tree.Write("small", "work")
 	check(t, err)
 	_, err = tree.Write("large", filling(3))
