@@ -86,8 +86,11 @@ func Read(text string, tools Tools) (Reply, error) {
 	reply, err := readCalls(parts.text, tools)
 	if parts.unclosed && parts.text == "" {
 		// Some families go from a thought to a call without closing the thought.
-		if inner, err := readCalls(parts.thought, tools); err == nil && len(inner.Calls) > 0 {
+		switch inner, err := readCalls(parts.thought, tools); {
+		case len(inner.Calls) > 0:
 			return Reply{Thought: inner.Text, Calls: inner.Calls}, nil
+		case errors.Is(err, ErrUnreadable):
+			return Reply{Thought: parts.thought}, err
 		}
 	}
 	reply.Thought = parts.thought

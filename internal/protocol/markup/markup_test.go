@@ -129,6 +129,10 @@ func TestOrdinaryTextComesBackWhole(t *testing.T) {
 		`print(end="")`,
 		`It was given {"tools":["file_read"],"path":"a"}`,
 		"[]",
+		"Done.\n\n✅ Fixed file_reader() so that path=None is refused",
+		"• Made file_read stricter\n• Checks the xpath: twice",
+		"Changed:\n\n[file_read.go](file_read.go) now honours `offset=0`.",
+		"I added:\n\n<file_reader user={user} />",
 	} {
 		wantRead(t, text, text)
 	}
@@ -147,6 +151,7 @@ func TestOtherMarkupIsNeverAnAnswer(t *testing.T) {
 			"<function=file_read><parameter=path>a</parameter></function>\nb\n</parameter>\n</function>",
 			`<|python_tag|>file_read("a")`,
 			"call:file_read{path:a}",
+			"<think>I should look.\n" + `<tool_call>{"name": "file_read", "argu`,
 			"The next step is to read the file:\n" + taggedRead,
 			"Looking at the file now " + taggedRead,
 			"```xml\n" + taggedRead + "\n```",

@@ -152,12 +152,13 @@ func startsMarkup(text string, tools Tools) bool {
 // goes on with a tool's name and the key of one of its arguments.
 func spellsCall(text string, tools Tools) bool {
 	first, _ := utf8.DecodeRuneInString(text)
-	if unicode.IsLetter(first) || unicode.IsDigit(first) || strings.ContainsRune("-*+#>|`~_\"'“({", first) {
+	if unicode.IsLetter(first) || unicode.IsDigit(first) || strings.ContainsRune("-*+#>|`~_\"'“({", first) ||
+		link.starts(text) {
 		return false
 	}
 	line, _, _ := strings.Cut(text, "\n\n")
 	for name, parameters := range tools {
-		before, after, found := strings.Cut(line, name)
+		before, after, found := cutWord(line, name)
 		if !found || strings.Count(before, " ") > 3 || strings.Contains(before, "`") || goesOn.starts(after) {
 			continue
 		}
@@ -165,7 +166,7 @@ func spellsCall(text string, tools Tools) bool {
 			return true
 		}
 		for key := range parameters {
-			if _, value, found := strings.Cut(after, key); found && keyEnd.starts(value) {
+			if _, value, found := cutWord(after, key); found && keyEnd.starts(value) {
 				return true
 			}
 		}
@@ -173,7 +174,28 @@ func spellsCall(text string, tools Tools) bool {
 	return false
 }
 
-var keyEnd = prefix(`["']|\s*[:=<>]`)
+var (
+	keyEnd = prefix(`["']|\s*[:=<>]`)
+	link   = prefix(`!?\[[^\[\]\n]*\]\(`)
+)
+
+// cutWord is strings.Cut at the first place where word is no part of a longer name.
+func cutWord(text, word string) (before, after string, found bool) {
+	inName := func(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
+	for at := 0; at < len(text); at++ {
+		skip := strings.Index(text[at:], word)
+		if skip < 0 {
+			break
+		}
+		at += skip
+		before, after = text[:at], text[at+len(word):]
+		last, _ := utf8.DecodeLastRuneInString(before)
+		if next, _ := utf8.DecodeRuneInString(after); !inName(last) && !inName(next) {
+			return before, after, true
+		}
+	}
+	return text, "", false
+}
 
 // isMention reports whether text, which starts with markup that is no call, is prose about markup:
 // the sentence goes on after it or, if it was introduced, further lines follow it.

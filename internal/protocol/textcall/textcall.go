@@ -108,10 +108,17 @@ func (r *Reader) read(reply chat.Reply) (markup.Reply, error) {
 	switch {
 	case isUnclear && r.isQuoted(markup.Call{Source: unclear.Source}), slices.ContainsFunc(written.Calls, r.isQuoted):
 		return markup.Reply{}, nil
+	case errors.Is(err, markup.ErrUnknown) && r.hasCalled(): // so its calls look otherwise
+		return markup.Reply{}, nil
 	case err != nil:
 		return markup.Reply{}, &UnreadError{err}
 	}
 	return written, nil
+}
+
+// hasCalled reports whether the model has made a call that could be read.
+func (r *Reader) hasCalled() bool {
+	return slices.ContainsFunc(r.request.Messages, func(m chat.Message) bool { return m.Has(chat.CallPart) })
 }
 
 // isQuoted reports whether c is in something that the model was shown, or that it gave to a tool.

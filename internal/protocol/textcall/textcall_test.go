@@ -121,6 +121,23 @@ func TestACallThatCannotBeReadIsNoAnswer(t *testing.T) {
 	}
 }
 
+func TestUnknownMarkupIsAnAnswerFromAModelWhoseCallsCanBeRead(t *testing.T) {
+	later := request
+	later.Messages = []chat.Message{chat.NewMessage(chat.Assistant, "", chat.ToolCall{ID: "1"}), chat.NewResult("1", "ok")}
+	for _, text := range []string{
+		"Done.\n\n✅ Fixed run() so that wait=0 returns at once",
+		"The fix is in. The repr is now:\n<function parse at 0x7f00>",
+		"Done.\n</tool_call>",
+	} {
+		if _, _, err := NewReader(request).Finish(says(text)); err == nil {
+			t.Errorf("%q is an answer from a model that has called nothing", text)
+		}
+		if whole, _, err := NewReader(later).Finish(says(text)); err != nil || whole.Message.Text() != text {
+			t.Errorf("%q: got %+v, %v", text, whole, err)
+		}
+	}
+}
+
 func TestAQuotedCallIsAnAnswerHoweverItWasShown(t *testing.T) {
 	const fixture = "<function=run>\n<parameter=line>\nrm -r src\n</parameter>\n</function>"
 	numbered := func(format string) chat.Message {
