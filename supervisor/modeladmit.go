@@ -74,7 +74,7 @@ func (c *modelCall) checkCaller(tx *txn) error {
 }
 
 func (a *attempt) asSender() conversation.Sender {
-	return conversation.Sender{Task: a.task, Try: a.Token.ID, Calls: a.Calls}
+	return conversation.Sender{Task: a.task, Try: a.Token.ID, Calls: a.Calls, LastCall: a.LastCall}
 }
 
 func (c *modelCall) joined() bool { return !c.askedAt.IsZero() }

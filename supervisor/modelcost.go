@@ -23,7 +23,7 @@ func (c *modelCall) reserve(tx *txn) (bool, error) {
 	c.fitReasoning(tx)
 	maxReply, err := c.maxReply()
 	if err != nil {
-		a.conversation.NoteReply(c.asked, chat.Message{}, err)
+		c.noteReply(tx, chat.Reply{}, err)
 		return false, err
 	}
 	terms := budget.Terms{Model: c.model.Name, Price: c.model.Price(), MaxReply: maxReply, Remote: c.model.Remote}

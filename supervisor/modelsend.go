@@ -127,7 +127,16 @@ func (c *modelCall) recordTurn(tx *txn, cost money.Amount) {
 		turn.Sent = c.asked.Record()
 	}
 	tx.write(a.member.team, turn)
-	a.conversation.NoteReply(c.asked, c.reply.Message, cmp.Or(c.err, c.unread))
+	c.noteReply(tx, c.reply, cmp.Or(c.err, c.unread))
+}
+
+// noteReply stores what was wrong with the call, since the agent may end on it while no daemon runs.
+func (c *modelCall) noteReply(tx *txn, reply chat.Reply, err error) {
+	a := c.attempt
+	if last := a.conversation.NoteReply(c.asked, reply, err, a.LastCall); last != a.LastCall {
+		a.LastCall = last
+		tx.save(a.member.team, &a.Attempt)
+	}
 }
 
 // recordReply carries the conversation on from a call that succeeded.

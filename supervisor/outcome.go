@@ -22,16 +22,16 @@ func (a *attempt) refine(e ending.Ending) ending.Ending {
 	case e.State != ending.Done || !a.member.traits().CallsModel:
 	case a.Calls > a.member.team.Budget.MaxIterations:
 		e = ending.Unfinished(ending.MaxIterations)
-	case a.conversation.CutOff():
+	case a.LastCall.CutOff:
 		e = ending.Unfinished(ending.ReplyCap)
-	case a.agent() != "" && a.conversation.Unanswered(): // some programs take that for the end of their work
+	case a.agent() != "" && a.LastCall.Unanswered: // some programs take that for the end of their work
 		e = a.modelFault()
 	case strings.TrimSpace(answer+a.findings) == "" && a.agent() != "": // its exit says that it is done
 		answer = cmp.Or(strings.TrimSpace(a.conversation.Said()), "It finished, and said nothing.")
 	case strings.TrimSpace(answer+a.findings) == "":
 		e = ending.Failure(ending.Crashed, "the agent exited without a result")
 	}
-	if e.Reason == ending.Crashed && a.conversation.LastFault() != "" {
+	if e.Reason == ending.Crashed && a.LastCall.Fault != "" {
 		e = a.modelFault()
 	}
 	e.Answer = answer
@@ -39,7 +39,7 @@ func (a *attempt) refine(e ending.Ending) ending.Ending {
 }
 
 func (a *attempt) modelFault() ending.Ending {
-	return ending.Failure(ending.ModelError, "the last call to "+a.Model+" failed").Because(a.conversation.LastFault())
+	return ending.Failure(ending.ModelError, "the last call to "+a.Model+" failed").Because(a.LastCall.Fault)
 }
 
 // output is a's result: its findings and its answer or, with neither, its work so far.

@@ -39,6 +39,7 @@ type Attempt struct {
 	Limits    sandbox.Limits `json:"limits,omitzero"`
 	Interrupt bool           `json:"interrupt,omitempty"` // acted on at its next model call
 	Ending    *ending.Ending `json:"verdict,omitempty"`   // until it has ended
+	LastCall  LastCall       `json:"last_call,omitzero"`
 
 	Model       string `json:"model,omitempty"`
 	ModelReason string `json:"model_reason,omitempty"`
@@ -76,6 +77,17 @@ type Attempt struct {
 
 func (r Attempt) statement() statement {
 	return exec(`REPLACE INTO attempts VALUES (?, ?, ?, ?)`, r.Member, r.Number, !r.EndedAt.IsZero(), data(r))
+}
+
+// LastCall is what was wrong with the latest model call that an attempt made for its task, if anything was.
+type LastCall struct {
+	Fault string `json:"fault,omitempty"` // why it was of no use, in words that the attempt's Label covers
+
+	// Unanswered means that the Fault is the model's or its server's, and left the agent with no last word.
+	// That of a call on which the agent hung up is not.
+	Unanswered bool `json:"unanswered,omitempty"`
+
+	CutOff bool `json:"cut_off,omitempty"` // the latest reply ended at its cap
 }
 
 // Steer is a message that the gateway adds to an attempt's conversation.

@@ -25,24 +25,12 @@ type Conversation struct {
 	inFlight []*Request
 
 	// These are the main thread's.
-	messages   []chat.Message // of the latest request, and the tool calls in its reply
-	lastFault  string
-	unanswered bool
-	progress   progress
+	messages []chat.Message // of the latest request, and the tool calls in its reply
+	progress progress
 }
 
 // Spender returns the main thread's.
 func (c *Conversation) Spender() *budget.Spender { return &c.main.spender }
-
-// LastFault says why the main thread's latest call was of no use. It is "" if that was of use.
-func (c *Conversation) LastFault() string { return c.lastFault }
-
-// Unanswered reports whether the LastFault is the model's or its server's, and leaves the agent with no last word.
-// That of a call on which the agent hung up is not.
-func (c *Conversation) Unanswered() bool { return c.unanswered }
-
-// CutOff reports whether the main thread's latest reply ended at its cap.
-func (c *Conversation) CutOff() bool { return c.progress.cutOff }
 
 // Said returns the texts of the main thread's replies, each followed by a blank line.
 func (c *Conversation) Said() string { return string(c.progress.said) }
@@ -70,7 +58,6 @@ func (c *Conversation) Restore(turns []store.Turn) {
 	var messages []chat.Message
 	for i, turn := range turns {
 		c.progress.add(turn.Reply)
-		c.lastFault = turn.Error
 		if turn.Error != "" {
 			continue
 		}

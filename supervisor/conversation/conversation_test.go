@@ -67,7 +67,7 @@ func TestARestoredConversationAnswersTheToolCallsThatWereLeftOpen(t *testing.T) 
 	if len(got) != 2 || got[0].Calls()[0].Function.Arguments != "{}" || got[1].ResultID() != "1" {
 		t.Errorf("a new sandbox would carry on from %+v", got)
 	}
-	if conv.LastFault() != "" || !strings.HasPrefix(conv.Progress(), "reading") {
-		t.Errorf("its fault is %q, and its progress %q", conv.LastFault(), conv.Progress())
+	if !strings.HasPrefix(conv.Progress(), "reading") {
+		t.Errorf("its progress is %q", conv.Progress())
 	}
 }

@@ -12,8 +12,6 @@ import (
 type progress struct {
 	said  []byte
 	calls []string // the latest few
-
-	cutOff bool // the latest reply ended at its cap
 }
 
 func (p *progress) add(reply chat.Message) {
@@ -26,6 +24,8 @@ func (p *progress) add(reply chat.Message) {
 	}
 	p.calls = p.calls[max(len(p.calls)-keepCalls, 0):]
 }
+
+func (p *progress) isEmpty() bool { return len(p.said) == 0 && len(p.calls) == 0 }
 
 func (p *progress) String() string {
 	text := string(p.said)

@@ -1,11 +1,9 @@
 package conversation
 
 import (
-	"errors"
 	"slices"
 
 	"navrad/internal/protocol/chat"
-	"navrad/internal/protocol/textcall"
 	"navrad/internal/store"
 	"navrad/supervisor/budget"
 )
@@ -20,6 +18,7 @@ type Request struct {
 
 	side       *sideThread    // nil if it belongs to the main thread
 	unrecorded []chat.Message // of Messages, what the transcript lacks
+	afterFault bool           // it began when the main thread had been left unanswered
 }
 
 // NewRequest returns the Request in which an agent sent some messages. prompt is what the model will get for them.
@@ -72,12 +71,15 @@ type Sender struct {
 	Task  string
 	Try   string // any name that differs from one try to the next, and is not ""
 	Calls int    // that the transcript has
+
+	LastCall store.LastCall
 }
 
 // Begin finds r's thread. It reports whether the transcript lacks the start of that.
 func (c *Conversation) Begin(r *Request, from Sender) (startsThread bool) {
 	startsThread = c.findThread(r, from)
 	c.inFlight = append(c.inFlight, r)
+	r.afterFault = from.LastCall.Unanswered
 	if r.InMainThread() {
 		c.messages = r.Messages
 	}
@@ -101,27 +103,9 @@ func (c *Conversation) Refuse(r *Request, from Sender) {
 // SpenderOf returns that of r's thread.
 func (c *Conversation) SpenderOf(r *Request) *budget.Spender { return &c.threadOf(r).spender }
 
-// NoteReply notes what came of sending r, which may be a part of a reply, and the failure if there was one.
-func (c *Conversation) NoteReply(r *Request, reply chat.Message, err error) {
-	if !r.InMainThread() {
-		return
-	}
-	c.progress.add(reply)
-	c.unanswered = errors.As(err, new(*chat.Error)) || errors.As(err, new(*textcall.UnreadError))
-	switch {
-	case err != nil:
-		c.lastFault = err.Error()
-	case reply.Answer() == "" && !reply.Has(chat.CallPart):
-		c.lastFault = "it replied with neither text nor a tool call"
-	default:
-		c.lastFault = ""
-	}
-}
-
 // Advance carries the conversation on from a request that succeeded.
 func (c *Conversation) Advance(r *Request, reply chat.Reply) {
 	if r.InMainThread() {
 		c.messages = append(slices.Clip(r.Messages), unanswered(reply.Message)...)
-		c.progress.cutOff = reply.CutOff()
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 // An outside agent holds several threads with its model: the main one, which does the task, and side ones, for
 // subagents, titles and the like. No protocol says which a request belongs to, so that is told from its shape.
-// Nothing that is enforced depends on it: every request is admitted and charged alike.
+// No limit depends on it: every request is admitted and charged alike.
 
 // What is kept of an attempt's side threads, the least recently used going first.
 const (

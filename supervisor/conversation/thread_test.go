@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"navrad/internal/protocol/chat"
+	"navrad/internal/store"
 )
 
 func TestARequestsThreadIsToldFromItsShape(t *testing.T) {
@@ -36,10 +36,10 @@ func TestACallThatCameBeforeTheTasksTurnsOutToBeASideOne(t *testing.T) {
 	if starts := conv.Begin(task, Sender{Task: "work", Try: "first", Calls: 1}); !starts || title.InMainThread() {
 		t.Fatalf("the task starts a thread: %v; the title is in the main one: %v", starts, title.InMainThread())
 	}
-	conv.NoteReply(task, chat.NewMessage(chat.Assistant, "fixed"), nil)
-	conv.NoteReply(title, chat.NewMessage(chat.Assistant, "A tit"), errors.New("it failed"))
-	if conv.Progress() != "fixed" || conv.LastFault() != "" {
-		t.Errorf("its progress is %q, and its fault %q", conv.Progress(), conv.LastFault())
+	last := conv.NoteReply(task, replying("fixed"), nil, store.LastCall{})
+	last = conv.NoteReply(title, replying("A tit"), errors.New("it failed"), last)
+	if conv.Progress() != "fixed" || last.Fault != "" {
+		t.Errorf("its progress is %q, and its fault %q", conv.Progress(), last.Fault)
 	}
 }
 
