@@ -8,6 +8,7 @@ import (
 	"errors"
 	"os/exec"
 	"path/filepath"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"sync"
@@ -189,6 +190,9 @@ func Wait(t testing.TB, box sandbox.Sandbox) sandbox.Exit {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	exit, err := box.Wait(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		_ = pprof.Lookup("goroutine").WriteTo(t.Output(), 1) // shows the call in which the driver is stuck
+	}
 	must(t, err)
 	return exit
 }

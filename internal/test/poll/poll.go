@@ -4,7 +4,7 @@ package poll
 import "time"
 
 // Patience bounds a test's wait for something that must happen. Only a failing test lasts that long, so it
-// is far above any honest wait: beside all the other tests on two cores, one second can become sixty.
+// is far above any honest wait: beside all the other tests on two cores, a step can take twenty times as long.
 const Patience = 5 * time.Minute
 
 // Until reports whether holds came to be true within timeout.
